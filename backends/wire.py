@@ -1,0 +1,93 @@
+"""Protobuf messages that hold tensors without copying them.
+
+The protobuf library builds a whole message in memory, and then again as bytes. A message here is
+a list of parts whose lengths are known, so a writer can stream one tensor at a time.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from irgraph.ir.tensors import Tensor
+
+SIZE_LIMIT = 2**31 - 1
+"""The largest message that protobuf parsers read."""
+
+_VARINT, _DELIMITED, _FIXED32 = 0, 2, 5
+
+
+def varint(number: int) -> bytes:
+    """A negative number takes ten bytes, as an int64 does."""
+    number = int(number) & (2**64 - 1)
+    encoded = bytearray()
+    while number > 0x7F:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    encoded.append(number)
+    return bytes(encoded)
+
+
+class Message:
+    """Fields in the order in which they are added. Repeat a call for a repeated field."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytearray | Tensor] = [bytearray()]
+        self.size = 0
+
+    def integer(self, field: int, *numbers: int) -> Self:
+        for number in numbers:
+            self._append(varint(field << 3 | _VARINT) + varint(number))
+        return self
+
+    def real(self, field: int, *numbers: float) -> Self:
+        """Float32 fields."""
+        for number in numbers:
+            self._append(varint(field << 3 | _FIXED32) + struct.pack("<f", number))
+        return self
+
+    def text(self, field: int, *strings: str | bytes) -> Self:
+        for string in strings:
+            encoded = string.encode() if isinstance(string, str) else string
+            self._header(field, len(encoded))
+            self._append(encoded)
+        return self
+
+    def raw(self, field: int, tensor: Tensor) -> Self:
+        """A tensor's bytes, which are also how packed floats are stored."""
+        self._header(field, tensor.nbytes)
+        self._append(tensor)
+        return self
+
+    def nested(self, field: int, *messages: Message) -> Self:
+        for message in messages:
+            self._header(field, message.size)
+            for part in message._parts:
+                self._append(part)
+        return self
+
+    def chunks(self) -> Iterator[bytearray | memoryview]:
+        for part in self._parts:
+            yield from part.chunks() if isinstance(part, Tensor) else (part,)
+
+    def write(self, path: Path) -> None:
+        with path.open("wb") as file:
+            file.writelines(self.chunks())
+
+    def __bytes__(self) -> bytes:
+        return b"".join(self.chunks())
+
+    def _header(self, field: int, length: int) -> None:
+        self._append(varint(field << 3 | _DELIMITED) + varint(length))
+
+    def _append(self, part: bytes | bytearray | Tensor) -> None:
+        if isinstance(part, Tensor):
+            self._parts += [part, bytearray()]
+            self.size += part.nbytes
+        else:
+            tail = self._parts[-1]
+            assert isinstance(tail, bytearray)
+            tail += part
+            self.size += len(part)

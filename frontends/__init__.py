@@ -1,0 +1,9 @@
+"""Frontends: from a source model to the IR."""
+
+# They are asked in this order. A protobuf has no signature, so TensorFlow comes last.
+BUILT_IN = {
+    "ir": "irgraph.frontends.ir:IRFrontend",
+    "matconvnet": "irgraph.frontends.matconvnet:MatConvNetFrontend",
+    "keras": "irgraph.frontends.keras:KerasFrontend",
+    "tensorflow": "irgraph.frontends.tensorflow:TensorFlowFrontend",
+}

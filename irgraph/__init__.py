@@ -1,0 +1,130 @@
+"""A compiler from Keras, TensorFlow and MatConvNet models to Caffe2, ONNX and PyTorch.
+
+The public API is what `__all__` lists here and in `irgraph.ops`, `irgraph.passes`
+and `irgraph.testing`. Every other module is private.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from irgraph import ops
+from irgraph.driver import Result, compile, pipeline
+from irgraph.errors import (
+    IRError,
+    IRGraphError,
+    MissingDependencyError,
+    ModelError,
+    OutputError,
+    ParseError,
+    PassError,
+    RunError,
+    UnsupportedError,
+    UsageError,
+    VerificationError,
+)
+from irgraph.ir.axes import HWCN, NCDHW, NCHW, NCT, NDHWC, NHWC, NTC, OIHW, Axis
+from irgraph.ir.builder import Builder
+from irgraph.ir.dims import Dim, FreeSize, symbol
+from irgraph.ir.evaluation import evaluate
+from irgraph.ir.graph import Graph, Node, Origin, Value
+from irgraph.ir.op import Env, Op
+from irgraph.ir.rewriting import Pass, RewritePass, Rewriter, Rule, rewrite, rule
+from irgraph.ir.tensors import Tensor
+from irgraph.ir.types import DType, TensorType
+from irgraph.ir.verifier import check_graph
+from irgraph.loading import inspect, load
+from irgraph.options import LoadOptions
+from irgraph.pipelines import Pipeline
+from irgraph.registry import register_backend, register_frontend, register_pass
+from irgraph.stages import Artifact, Backend, Frontend, ModelInfo
+from irgraph.version import __version__
+
+if TYPE_CHECKING:
+    from irgraph.frontends.keras.converters import keras_layer
+    from irgraph.frontends.tensorflow.converters import tf_op
+    from irgraph.ir.text import parse, save_ir
+    from irgraph.porting import export_weights, port
+
+# Imported on first use, so that a compilation does not pay for them.
+_LAZY = {
+    "keras_layer": "irgraph.frontends.keras.converters",
+    "tf_op": "irgraph.frontends.tensorflow.converters",
+    "parse": "irgraph.ir.text",
+    "save_ir": "irgraph.ir.text",
+    "export_weights": "irgraph.porting",
+    "port": "irgraph.porting",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'irgraph' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(_LAZY[name]), name)
+
+
+__all__ = [
+    "HWCN",
+    "NCDHW",
+    "NCHW",
+    "NCT",
+    "NDHWC",
+    "NHWC",
+    "NTC",
+    "OIHW",
+    "Artifact",
+    "Axis",
+    "Backend",
+    "Builder",
+    "DType",
+    "Dim",
+    "Env",
+    "FreeSize",
+    "Frontend",
+    "Graph",
+    "IRError",
+    "IRGraphError",
+    "LoadOptions",
+    "MissingDependencyError",
+    "ModelError",
+    "ModelInfo",
+    "Node",
+    "Op",
+    "Origin",
+    "OutputError",
+    "ParseError",
+    "Pass",
+    "PassError",
+    "Pipeline",
+    "Result",
+    "RewritePass",
+    "Rewriter",
+    "Rule",
+    "RunError",
+    "Tensor",
+    "TensorType",
+    "UnsupportedError",
+    "UsageError",
+    "Value",
+    "VerificationError",
+    "__version__",
+    "check_graph",
+    "compile",
+    "evaluate",
+    "export_weights",
+    "inspect",
+    "keras_layer",
+    "load",
+    "ops",
+    "parse",
+    "pipeline",
+    "port",
+    "register_backend",
+    "register_frontend",
+    "register_pass",
+    "rewrite",
+    "rule",
+    "save_ir",
+    "symbol",
+    "tf_op",
+]

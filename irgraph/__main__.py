@@ -1,0 +1,3 @@
+from irgraph.cli import main
+
+main()

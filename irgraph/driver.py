@@ -1,0 +1,191 @@
+"""Compiling: a frontend, a pipeline of passes and a backend, in turn."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+from irgraph.errors import IRError, IRGraphError, PassError, Refusal, UnsupportedError, UsageError
+from irgraph.ir.evaluation import Feed, bind_inputs
+from irgraph.ir.graph import Graph
+from irgraph.ir.rewriting import Pass
+from irgraph.ir.types import Array
+from irgraph.ir.verifier import check_graph
+from irgraph.loading import Source
+from irgraph.options import LoadKeywords
+from irgraph.output import refuse_overwriting
+from irgraph.pipelines import Pipeline, run_pass
+from irgraph.plugins import Plugin, load_plugins
+from irgraph.registry import BACKENDS
+from irgraph.stages import Artifact, Backend
+
+if TYPE_CHECKING:
+    from irgraph.verification import Report
+
+IOLayout: TypeAlias = Literal["source", "channels_first"]
+PassList: TypeAlias = str | Iterable[Pass | str]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a lifted graph becomes an artifact."""
+
+    target: str
+    backend: Backend
+    pipeline: Pipeline
+
+    @classmethod
+    def make(
+        cls,
+        target: str,
+        io_layout: str = "source",
+        passes: PassList | None = None,
+        **options: Any,
+    ) -> Plan:
+        """`options` are the backend's; those that are None take their defaults."""
+        if io_layout not in get_args(IOLayout):
+            raise UsageError(f"io_layout is source or channels_first, not {io_layout!r}")
+        backend = _backend(target, options)
+        pipeline = Pipeline(backend.pipeline())
+        if passes is not None:
+            pipeline = pipeline.edited(passes)
+        if io_layout == "channels_first" and "channels-first-io" not in pipeline:
+            pipeline = Pipeline(["channels-first-io", *pipeline.passes])
+        return cls(target, backend, pipeline)
+
+    def lower(self, lifted: Graph) -> Graph:
+        """A copy of the graph, after the pipeline."""
+        graph = lifted.copy()
+        self.pipeline.run(graph)
+        try:
+            check_graph(graph)
+        except IRError as error:
+            # Built-in passes are not checked one by one, for speed. Find the one to blame.
+            again = lifted.copy()
+            for each in self.pipeline.passes:
+                run_pass(each, again, check=True)
+            raise PassError(f"the pipeline broke the graph: {error}") from error
+        return graph
+
+    def refusals(self, graph: Graph) -> list[Refusal]:
+        return [
+            Refusal(str(node.origin or node), objection)
+            for node in graph.walk()
+            if (objection := self.backend.objection(node.op))
+        ]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """A compiled model. It also has its artifact's attributes, such as `model` for ONNX."""
+
+    graph: Graph
+    """The IR that the artifact spells."""
+    artifact: Artifact
+    _plan: Plan
+    _source: Source
+    _lifted: Graph
+
+    @property
+    def target(self) -> str:
+        return self._plan.target
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self._plan.pipeline
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the artifact, whole or not at all: a file for ONNX, otherwise a folder."""
+        refuse_overwriting(Path(path), [self._source.model, self._source.options.weights])
+        self.artifact.save(Path(path))
+
+    def run(self, *inputs: Feed) -> list[Array]:
+        """The outputs on the target's runtime. Give an array for each input, or one mapping."""
+        return self.artifact.run(bind_inputs(self.graph, inputs))
+
+    def verify(self, *inputs: Feed, seed: int = 0) -> Report:
+        """Compare with the source, on these inputs or on seeded ones.
+
+        Raises `VerificationError`, which names the first layer that differs.
+        """
+        from irgraph.verification import verify
+
+        return verify(self, inputs, seed)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "artifact":
+            raise AttributeError(name)
+        return getattr(self.artifact, name)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(
+            f"{count} {name}" for name, count in self.graph.count_ops().most_common()
+        )
+        return f"<Result for {self.target}: {self.graph!r}; {counts}>"
+
+
+def compile(
+    model: object,
+    target: str = "caffe2",
+    *,
+    io_layout: IOLayout = "source",
+    optimize: bool = True,
+    passes: PassList | None = None,
+    plugins: Plugin | Iterable[Plugin] = (),
+    verify: bool = False,
+    **options: Any,
+) -> Result:
+    """Compile a path, a live model or a `Graph`, which is left as it is.
+
+    `options` are those of `load`, and those of the target, such as `opset`.
+    """
+    load_plugins(plugins)
+    load_keywords, backend_options = split_options(options)
+    plan = Plan.make(target, io_layout, passes, optimize=optimize, **backend_options)
+    source = Source.open(model, (), load_keywords)
+    lifted = source.lift()
+    graph = plan.lower(lifted)
+    if refusals := plan.refusals(graph):
+        heading = f"{target} cannot express these layers"
+        raise UnsupportedError.listing(heading, refusals, _other_targets(target, lifted))
+    result = Result(graph, plan.backend.emit(graph), plan, source, lifted)
+    if verify:
+        result.verify()
+    return result
+
+
+def pipeline(
+    target: str, *, io_layout: IOLayout = "source", optimize: bool = True, **options: Any
+) -> Pipeline:
+    """The passes that `compile` runs for these arguments. Edit it, and give it as `passes`."""
+    return Plan.make(target, io_layout, optimize=optimize, **options).pipeline
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[LoadKeywords, dict[str, Any]]:
+    """The keywords for the frontend, and the rest."""
+    loading: Any = {k: v for k, v in options.items() if k in LoadKeywords.__optional_keys__}
+    return loading, {k: v for k, v in options.items() if k not in loading}
+
+
+def _backend(target: str, options: Mapping[str, Any]) -> Backend:
+    kind = BACKENDS[target]
+    given = {name: value for name, value in options.items() if value is not None}
+    if unknown := set(given) - {field.name for field in dataclasses.fields(kind)}:
+        raise UsageError(f"the target {target} has no option {min(unknown)}")
+    return kind(**given)
+
+
+def _other_targets(refusing: str, lifted: Graph) -> str:
+    def accepts(target: str) -> bool:
+        try:
+            plan = Plan.make(target)
+            return not plan.refusals(plan.lower(lifted))
+        except IRGraphError:
+            return False
+
+    able = [target for target in BACKENDS.names() if target != refusing and accepts(target)]
+    return f"These targets can: {', '.join(able)}." if able else ""

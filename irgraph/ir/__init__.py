@@ -1,0 +1,1 @@
+"""The IR: types, graphs, text, evaluation and rewriting. Its public names are in `irgraph`."""

@@ -1,0 +1,369 @@
+"""Sizes of axes: an int, or a canonical expression over free sizes.
+
+An expression is a polynomial with integer coefficients over three kinds of atom: a symbol, a
+floor division and a maximum. Arithmetic keeps it in one normal form, so sizes that are equal for
+an ordinary reason (two routes through a residual block) compare equal.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Protocol, TypeAlias, TypeVar
+
+from irgraph.errors import IRError
+
+T = TypeVar("T")
+
+DATA_DEPENDENT = "$"
+"""Starts the name of a size that an op computes. It may be 0; any other symbol is at least 1."""
+
+
+@dataclass(frozen=True)
+class _Symbol:
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class _Quotient:
+    numerator: Dim
+    denominator: Dim
+
+    def __str__(self) -> str:
+        return f"({_grouped(self.numerator)}//{_grouped(self.denominator)})"
+
+
+@dataclass(frozen=True)
+class _Maximum:
+    choices: tuple[Dim, ...]
+
+    def __str__(self) -> str:
+        return f"max({','.join(map(str, self.choices))})"
+
+
+_Atom: TypeAlias = _Symbol | _Quotient | _Maximum
+_Monomial: TypeAlias = tuple[_Atom, ...]
+_Term: TypeAlias = tuple[_Monomial, int]
+
+
+@dataclass(frozen=True, repr=False)
+class FreeSize:
+    """A size that is known only at run time. Build one from `symbol` and + - * // %."""
+
+    _terms: tuple[_Term, ...]
+
+    @property
+    def name(self) -> str | None:
+        """The symbol's name, if this is a bare symbol."""
+        atom = _sole_atom(self)
+        return atom.name if isinstance(atom, _Symbol) else None
+
+    def __add__(self, other: Dim) -> Dim:
+        return _polynomial([*self._terms, *_terms(other)])
+
+    def __mul__(self, other: Dim) -> Dim:
+        return _polynomial(
+            (tuple(sorted(left + right, key=str)), a * b)
+            for left, a in self._terms
+            for right, b in _terms(other)
+        )
+
+    def __radd__(self, other: Dim) -> Dim:
+        return self + other
+
+    def __rmul__(self, other: Dim) -> Dim:
+        return self * other
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return _divide(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return _divide(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - other * (self // other)
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return other - self * (other // self)
+
+    def __repr__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
+        text = ""
+        for monomial, coefficient in self._terms:
+            factors = [str(atom) for atom in monomial]
+            if abs(coefficient) != 1 or not factors:
+                factors.insert(0, str(abs(coefficient)))
+            text += ("-" if coefficient < 0 else "+") + "*".join(factors)
+        return text.removeprefix("+")
+
+
+Dim: TypeAlias = int | FreeSize
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def symbol(name: str) -> FreeSize:
+    """The free size called `name`. Sizes of one name are equal throughout a graph."""
+    if not name.removeprefix(DATA_DEPENDENT).isidentifier():
+        raise IRError(f"a free size is named by a word, not by {name!r}")
+    return _of_atom(_Symbol(name))
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result = result * dim
+    return result
+
+
+def ceil_div(numerator: Dim, denominator: Dim) -> Dim:
+    """Division rounded up, for a positive denominator."""
+    return (numerator + denominator - 1) // denominator
+
+
+def maximum(*dims: Dim) -> Dim:
+    choices: list[Dim] = []
+    for dim in dims:
+        atom = _sole_atom(dim)
+        for choice in atom.choices if isinstance(atom, _Maximum) else (dim,):
+            if not any(always_at_most(choice, kept) for kept in choices):
+                choices = [kept for kept in choices if not always_at_most(kept, choice)]
+                choices.append(choice)
+    return choices[0] if len(choices) == 1 else _of_atom(_Maximum(tuple(sorted(choices, key=str))))
+
+
+def minimum(*dims: Dim) -> Dim:
+    return -maximum(*(-dim for dim in dims))
+
+
+def always_at_most(left: Dim, right: Dim) -> bool:
+    """Whether `left <= right` is certain. False means "not known", not "greater"."""
+    return bounds(right - left)[0] >= 0
+
+
+def may_equal(left: Dim, right: Dim) -> bool:
+    """False only if the two differ whatever the free sizes are."""
+    return left == right or isinstance(left - right, FreeSize)
+
+
+def unify(left: Dim, right: Dim) -> Dim:
+    """The plainer of two sizes that must be equal for the model to run at all."""
+    if left == right:
+        return left
+    if not may_equal(left, right):
+        raise IRError(f"sizes {left} and {right} differ")
+    return min(left, right, key=lambda dim: 0 if isinstance(dim, int) else len(str(dim)))
+
+
+def broadcast(left: Dim, right: Dim) -> Dim:
+    """The size that NumPy's broadcasting gives. A free size may turn out to be 1."""
+    if left == right or right == 1:
+        return left
+    if left == 1:
+        return right
+    if isinstance(left, FreeSize) and isinstance(right, FreeSize):
+        return maximum(left, right)
+    return unify(left, right)
+
+
+def bounds(dim: Dim) -> tuple[float, float]:
+    """A lower and an upper bound, either of which may be infinite."""
+    return (dim, dim) if isinstance(dim, int) else interpret(dim, _Intervals())
+
+
+def symbols(dim: Dim) -> frozenset[str]:
+    """The names of the free sizes that `dim` depends on."""
+    return interpret(dim, _Symbols())
+
+
+def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
+    """Put in the given values; other symbols stay free."""
+    return dim if isinstance(dim, int) else interpret(dim, _Substitution(values))
+
+
+class SizeAlgebra(Protocol[T]):
+    """The operations that compute a size. A backend implements them to emit run-time code."""
+
+    def constant(self, value: int) -> T: ...
+    def symbol(self, name: str) -> T: ...
+    def add(self, left: T, right: T) -> T: ...
+    def multiply(self, left: T, right: T) -> T: ...
+    def floor_divide(self, left: T, right: T) -> T: ...
+    def maximum(self, left: T, right: T) -> T: ...
+
+
+def interpret(dim: Dim, algebra: SizeAlgebra[T]) -> T:
+    """Compute `dim` with the operations of `algebra`."""
+
+    def of_atom(atom: _Atom) -> T:
+        if isinstance(atom, _Symbol):
+            return algebra.symbol(atom.name)
+        if isinstance(atom, _Quotient):
+            numerator = interpret(atom.numerator, algebra)
+            return algebra.floor_divide(numerator, interpret(atom.denominator, algebra))
+        return reduce(algebra.maximum, (interpret(choice, algebra) for choice in atom.choices))
+
+    def of_term(monomial: _Monomial, coefficient: int) -> T:
+        factors = [of_atom(atom) for atom in monomial]
+        if coefficient != 1 or not factors:
+            factors.append(algebra.constant(coefficient))
+        return reduce(algebra.multiply, factors)
+
+    return reduce(algebra.add, (of_term(*term) for term in _terms(dim)))
+
+
+def _terms(dim: Dim) -> tuple[_Term, ...]:
+    return dim._terms if isinstance(dim, FreeSize) else (((), int(dim)),)
+
+
+def _of_atom(atom: _Atom) -> FreeSize:
+    return FreeSize((((atom,), 1),))
+
+
+def _sole_atom(dim: Dim) -> _Atom | None:
+    match _terms(dim):
+        case (((atom,), 1),):
+            return atom
+    return None
+
+
+def _grouped(dim: Dim) -> str:
+    return str(dim) if isinstance(dim, int) or _sole_atom(dim) else f"({dim})"
+
+
+def _polynomial(terms: Iterable[_Term]) -> Dim:
+    totals: dict[_Monomial, int] = defaultdict(int)
+    for monomial, coefficient in terms:
+        totals[monomial] += coefficient
+    kept = [term for term in totals.items() if term[1]]
+    if not any(monomial for monomial, _ in kept):
+        return totals[()]
+    return FreeSize(tuple(sorted(kept, key=lambda term: (-len(term[0]), *map(str, term[0])))))
+
+
+def _divide(numerator: Dim, denominator: Dim) -> Dim:
+    if isinstance(denominator, FreeSize):
+        exact = _divide_exactly(numerator, denominator)
+        return _of_atom(_Quotient(numerator, denominator)) if exact is None else exact
+    if denominator == 0:
+        raise IRError(f"the size {numerator} is divided by zero")
+    if denominator < 0:
+        return _divide(-numerator, -denominator)
+    terms = _terms(numerator)
+    whole = _polynomial((monomial, a // denominator) for monomial, a in terms)
+    rest = _polynomial((monomial, a % denominator) for monomial, a in terms)
+    return whole + _divide_remainder(rest, int(denominator))
+
+
+def _divide_remainder(rest: Dim, denominator: int) -> Dim:
+    """Divide a polynomial whose coefficients all lie in [0, denominator)."""
+    if isinstance(rest, int):
+        return 0
+    common = math.gcd(denominator, *(a for monomial, a in rest._terms if monomial))
+    if common > 1:
+        reduced = _polynomial((monomial, a // common) for monomial, a in rest._terms)
+        return reduced // (denominator // common)
+    for term in rest._terms:
+        match term:
+            case ((_Quotient(inner, int(step)) as atom,), 1):
+                # (a // s + b) // d is (a + s * b) // (s * d): strides collapse into one division.
+                return (inner + step * (rest - _of_atom(atom))) // (step * denominator)
+    return _of_atom(_Quotient(rest, denominator))
+
+
+def _divide_exactly(numerator: Dim, denominator: FreeSize) -> Dim | None:
+    """Long division of polynomials, or None if something remains."""
+    leading, scale = denominator._terms[0]
+    quotient: Dim = 0
+    while numerator != 0:
+        monomial, coefficient = _terms(numerator)[0]
+        factors = list(monomial)
+        for atom in leading:
+            if atom not in factors:
+                return None
+            factors.remove(atom)
+        if coefficient % scale:
+            return None
+        step = _polynomial([(tuple(factors), coefficient // scale)])
+        quotient, numerator = quotient + step, numerator - step * denominator
+    return quotient
+
+
+@dataclass(frozen=True)
+class _Substitution:
+    values: Mapping[str, Dim]
+
+    def constant(self, value: int) -> Dim:
+        return value
+
+    def symbol(self, name: str) -> Dim:
+        return self.values[name] if name in self.values else symbol(name)
+
+    def add(self, left: Dim, right: Dim) -> Dim:
+        return left + right
+
+    def multiply(self, left: Dim, right: Dim) -> Dim:
+        return left * right
+
+    def floor_divide(self, left: Dim, right: Dim) -> Dim:
+        return _divide(left, right)
+
+    def maximum(self, left: Dim, right: Dim) -> Dim:
+        return maximum(left, right)
+
+
+class _Symbols:
+    def constant(self, value: int) -> frozenset[str]:
+        return frozenset()
+
+    def symbol(self, name: str) -> frozenset[str]:
+        return frozenset({name})
+
+    def add(self, left: frozenset[str], right: frozenset[str]) -> frozenset[str]:
+        return left | right
+
+    multiply = floor_divide = maximum = add
+
+
+_Interval: TypeAlias = tuple[float, float]
+
+
+class _Intervals:
+    def constant(self, value: int) -> _Interval:
+        return value, value
+
+    def symbol(self, name: str) -> _Interval:
+        return (0 if name.startswith(DATA_DEPENDENT) else 1), math.inf
+
+    def add(self, left: _Interval, right: _Interval) -> _Interval:
+        return left[0] + right[0], left[1] + right[1]
+
+    def multiply(self, left: _Interval, right: _Interval) -> _Interval:
+        corners = [a * b if a and b else 0 for a in left for b in right]
+        return min(corners), max(corners)
+
+    def floor_divide(self, left: _Interval, right: _Interval) -> _Interval:
+        if right[0] != right[1] or right[0] <= 0:
+            return (0 if left[0] >= 0 and right[0] >= 0 else -math.inf), math.inf
+        low, high = (end if math.isinf(end) else end // right[0] for end in left)
+        return low, high
+
+    def maximum(self, left: _Interval, right: _Interval) -> _Interval:
+        return max(left[0], right[0]), max(left[1], right[1])

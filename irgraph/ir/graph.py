@@ -1,0 +1,279 @@
+"""Values, nodes and the graph that orders them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from irgraph.errors import IRError
+from irgraph.ir import dims
+from irgraph.ir.axes import merge_labels
+from irgraph.ir.dims import FreeSize, Shape
+from irgraph.ir.op import Op, result_types
+from irgraph.ir.types import DType, TensorType
+
+if TYPE_CHECKING:
+    import networkx
+
+OpT = TypeVar("OpT", bound=Op)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The source layer that a node comes from."""
+
+    name: str
+    kind: str = ""
+    """The layer's class or the node's op type, such as "Conv2D"."""
+    scope: tuple[str, ...] = ()
+    """The nested models around the layer, outermost first."""
+
+    def __str__(self) -> str:
+        path = "/".join((*self.scope, self.name))
+        return f"{path} ({self.kind})" if self.kind else path
+
+
+class Value:
+    """A tensor in a graph: an input, or a result of a node."""
+
+    __slots__ = ("_users", "graph", "name", "node", "type")
+
+    def __init__(self, graph: Graph, type: TensorType, node: Node | None, name: str = "") -> None:
+        self.graph = graph
+        self.type = type
+        self.node = node
+        self.name = name
+        """The source's name for these very numbers (in some axis order), or ""."""
+        self._users: dict[Node, None] = {}
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def users(self) -> tuple[Node, ...]:
+        """The nodes that read this value. Being an output of the graph counts as one."""
+        return tuple(self._users)
+
+    @property
+    def user_count(self) -> int:
+        return len(self._users)
+
+    @property
+    def is_output(self) -> bool:
+        return self.graph._end in self._users
+
+    def producer(self, kind: type[OpT]) -> OpT | None:
+        """The op that computes this value, if it is a `kind`."""
+        return self.node.op if self.node is not None and isinstance(self.node.op, kind) else None
+
+    def sole_producer(self, kind: type[OpT]) -> OpT | None:
+        """Like `producer`, but only if one node reads the value, so that the two can be fused."""
+        return self.producer(kind) if len(self._users) == 1 else None
+
+    def __repr__(self) -> str:
+        label = self.name or (self.node.op.mnemonic if self.node else "input")
+        return f"<%{label}: {self.type}>"
+
+
+class Node:
+    """An op's place in a graph, with its results."""
+
+    __slots__ = ("_next", "_previous", "erased", "op", "origin", "results")
+
+    def __init__(self, op: Op, origin: Origin | None) -> None:
+        self.op = op
+        self.origin = origin
+        self.results: tuple[Value, ...] = ()
+        self.erased = False
+        self._previous = self._next = self
+
+    @property
+    def result(self) -> Value:
+        """The first result, which for most ops is the only one."""
+        return self.results[0]
+
+    @property
+    def is_dead(self) -> bool:
+        # Other nodes use a data-dependent size by name, which no use count shows.
+        return not (any(value._users for value in self.results) or self.op.defined_symbols)
+
+    def _set_op(self, op: Op) -> None:
+        self._release_operands()
+        self.op = op
+        for value in op.operands:
+            value._users[self] = None
+
+    def _release_operands(self) -> None:
+        for value in self.op.operands:
+            value._users.pop(self, None)
+
+    def __repr__(self) -> str:
+        types = ", ".join(str(value.type) for value in self.results)
+        return f"{self.op.mnemonic} -> {types}" + (f" from {self.origin}" if self.origin else "")
+
+
+@dataclass(frozen=True)
+class _Return(Op, abstract=True, mnemonic="return"):
+    """Reads the graph's outputs, so that they are counted and replaced like any other use."""
+
+    values: tuple[Value, ...] = ()
+
+
+class Graph:
+    """Named inputs, nodes in an order that can be run, and named outputs.
+
+    Iterating gives the nodes. They may be inserted and erased meanwhile, each in constant time.
+    """
+
+    def __init__(self, name: str = "model") -> None:
+        self.name = name
+        self.inputs: list[Value] = []
+        self.output_names: tuple[str, ...] = ()
+        self.metadata: dict[str, Any] = {}
+        """Facts about the model that are reported, not computed with. Values are JSON."""
+        self._end = Node(_Return(), None)
+        self._length = 0
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        return self._end.op.operands
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(value.name for value in self.inputs)
+
+    def add_input(self, name: str, type: TensorType) -> Value:
+        self.inputs.append(Value(self, type, None, name))
+        return self.inputs[-1]
+
+    def set_outputs(self, outputs: Mapping[str, Value]) -> None:
+        self.output_names = tuple(outputs)
+        self._end._set_op(_Return(tuple(outputs.values())))
+
+    def insert(
+        self,
+        op: Op,
+        before: Node | None = None,
+        origin: Origin | None = None,
+        types: Sequence[TensorType] | None = None,
+    ) -> Node:
+        """Add a node, by default at the end. Its `types` are inferred unless given."""
+        node = Node(op, origin)
+        node.results = tuple(Value(self, type, node) for type in types or result_types(op))
+        node._set_op(op)
+        node._next = before or self._end
+        node._previous = node._next._previous
+        node._previous._next = node._next._previous = node
+        self._length += 1
+        return node
+
+    def erase(self, node: Node) -> None:
+        """Remove a node whose results nobody reads."""
+        if any(value._users for value in node.results):
+            raise IRError(f"cannot erase {node}: its result is still used")
+        node._release_operands()
+        node._previous._next, node._next._previous = node._next, node._previous
+        node.erased = True
+        self._length -= 1
+
+    def set_op(self, node: Node, op: Op) -> None:
+        """Give a node other operands or attributes. Its results keep their types."""
+        node._set_op(op)
+
+    def replace(self, old: Value, new: Value, except_in: Node | None = None) -> None:
+        """Make the readers of `old` read `new`, which holds the same numbers."""
+        if not new.type.agrees_with(old.type):
+            raise IRError(f"a value of type {old.type} is replaced by one of type {new.type}")
+        if new.node is not None:
+            new.name = new.name or old.name
+            if not new._users and new.type != old.type:
+                shape = map(dims.unify, old.shape, new.shape)
+                new.type = TensorType(old.dtype, shape, merge_labels(old.type.axes, new.type.axes))
+        for user in old.users:
+            if user is not except_in:
+                user._set_op(user.op.map_operands(lambda value: new if value is old else value))
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, those inside loops included."""
+        for node in self:
+            yield node
+            for region in node.op.regions:
+                yield from region.walk()
+
+    def count_ops(self) -> Counter[str]:
+        """How often each op occurs, by its name in the text form."""
+        return Counter(node.op.mnemonic for node in self.walk())
+
+    def symbol_sources(self) -> dict[str, tuple[Value, int]]:
+        """For each free size that this graph binds, the value and axis to read it from."""
+        defining = (value for node in self if node.op.defined_symbols for value in node.results)
+        sources: dict[str, tuple[Value, int]] = {}
+        for value in (*self.inputs, *defining):
+            for axis, size in enumerate(value.shape):
+                if isinstance(size, FreeSize) and size.name:
+                    sources.setdefault(size.name, (value, axis))
+        return sources
+
+    def copy(self) -> Graph:
+        """An independent graph that shares the weights."""
+        twin = Graph(self.name)
+        twin.metadata = dict(self.metadata)
+        copies = {value: twin.add_input(value.name, value.type) for value in self.inputs}
+        for node in self:
+            op = node.op.map_operands(copies.__getitem__).map_regions(Graph.copy)
+            copied = twin.insert(op, None, node.origin, [value.type for value in node.results])
+            for value, value_copy in zip(node.results, copied.results, strict=True):
+                value_copy.name = value.name
+                copies[value] = value_copy
+        outputs = (copies[value] for value in self.outputs)
+        twin.set_outputs(dict(zip(self.output_names, outputs, strict=True)))
+        return twin
+
+    def to_networkx(self) -> networkx.DiGraph[Value]:
+        """The values, with an edge from each operand to each result that it feeds."""
+        import networkx
+
+        result: networkx.DiGraph[Value] = networkx.DiGraph(name=self.name)
+        result.add_nodes_from(self.inputs, op="input")
+        for node in self:
+            result.add_nodes_from(node.results, op=node.op.mnemonic)
+            result.add_edges_from((a, b) for a in node.op.operands for b in node.results)
+        return result
+
+    def __iter__(self) -> Iterator[Node]:
+        node = self._end._next
+        while node is not self._end:
+            if not node.erased:
+                yield node
+            node = node._next
+
+    def __reversed__(self) -> Iterator[Node]:
+        return reversed(list(self))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        from irgraph.ir.text.printer import print_graph
+
+        return print_graph(self)
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{value.name}: {value.type}" for value in self.inputs)
+        named = zip(self.output_names, self.outputs, strict=True)
+        outputs = ", ".join(f"{name}: {value.type}" for name, value in named)
+        return f"<Graph {self.name}({inputs}) -> ({outputs}), {len(self)} nodes>"

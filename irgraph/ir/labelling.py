@@ -1,0 +1,44 @@
+"""Carrying axis labels backwards, from the ops that read an order to the inputs and weights."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from irgraph.ir.axes import Permutation, conflict
+from irgraph.ir.graph import Graph, Node, Value
+from irgraph.ops import Relabel
+
+
+def label_operands(graph: Graph) -> None:
+    """Label each value whose readers agree on its order. Types alone only flow forwards."""
+    wanted: dict[Value, set[str]] = defaultdict(set)
+
+    def settle(value: Value) -> None:
+        if len(wanted[value]) == 1 and not conflict(value.type.axes, min(wanted[value])):
+            value.type = value.type.with_axes(min(wanted[value]))
+
+    for node in reversed(graph):
+        for region in node.op.regions:
+            label_operands(region)
+        for value in node.results:
+            settle(value)
+        for name, order in node.op.required_axes().items():
+            wanted[getattr(node.op, name)].add(order)
+        if orders := wanted[node.result]:
+            for operand in order_following_operands(node) or ():
+                if operand.rank == node.result.rank and not isinstance(node.op, Relabel):
+                    wanted[operand] |= orders
+    for value in graph.inputs:
+        settle(value)
+
+
+def order_following_operands(node: Node) -> list[Value] | None:
+    """The operands that must be transposed along with the result; None if the op is tied down."""
+    moved: list[Value] = []
+
+    def note(value: Value) -> Value:
+        moved.append(value)
+        return value
+
+    identity: Permutation = tuple(range(node.result.rank))
+    return None if len(node.results) > 1 or node.op.permuted(identity, note) is None else moved

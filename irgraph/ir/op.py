@@ -1,0 +1,191 @@
+"""What every op has in common."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+
+from irgraph.errors import IRError, RunError
+from irgraph.ir import dims
+from irgraph.ir.axes import Permutation, conflict
+from irgraph.ir.dims import Dim, FreeSize
+from irgraph.ir.types import Array, TensorType
+
+if TYPE_CHECKING:
+    from irgraph.ir.builder import Builder
+    from irgraph.ir.graph import Graph, Value
+
+Move: TypeAlias = "Callable[[Value], Value]"
+
+OPS: dict[str, type[Op]] = {}
+"""Every op class by its name in the text form, those of plugins included."""
+
+
+@dataclass(frozen=True)
+class Env:
+    """What an op sees when it is evaluated: its operands' arrays and the free sizes."""
+
+    arrays: Mapping[Value, Array]
+    symbols: Mapping[str, int]
+
+    def __getitem__(self, value: Value) -> Array:
+        return self.arrays[value]
+
+    def size(self, dim: Dim) -> int:
+        size = dims.substitute(dim, self.symbols)
+        if isinstance(size, FreeSize):
+            raise RunError(f"the size {dim} does not follow from the inputs")
+        return size
+
+    def shape(self, shape: Sequence[Dim]) -> tuple[int, ...]:
+        return tuple(map(self.size, shape))
+
+
+@dataclass(frozen=True)
+class Op:
+    """An operation with its operands and attributes: one frozen dataclass says all about it.
+
+    Fields annotated `Value`, `Value | None` or `tuple[Value, ...]` are the operands. The other
+    fields are attributes: numbers, sizes, strings, dtypes, None, or tuples of those.
+
+    A primitive op defines `infer` and `evaluate`. A composite op needs only `decompose`.
+    """
+
+    mnemonic: ClassVar[str]
+    """The name in the text form: by default the class's, in snake case."""
+    foldable: ClassVar[bool] = True
+    """Whether the op may be replaced by its value when all its operands are constants."""
+
+    def __init_subclass__(cls, *, abstract: bool = False, mnemonic: str = "") -> None:
+        cls.mnemonic = mnemonic or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
+        if abstract:
+            return
+        taken = OPS.get(cls.mnemonic)
+        if taken is not None and taken.__module__.startswith("irgraph."):
+            raise IRError(f"the op name {cls.mnemonic!r} is built in; pass another as mnemonic=")
+        OPS[cls.mnemonic] = cls
+
+    def infer(self) -> TensorType | tuple[TensorType, ...]:
+        """The type of each result. Raises `IRError` if the operands do not fit."""
+        from irgraph.ir.evaluation import expand
+
+        return tuple(value.type for value in expand(self).outputs)
+
+    def evaluate(self, env: Env) -> Array | tuple[Array, ...]:
+        """The results, computed with NumPy."""
+        from irgraph.ir.evaluation import expand, run
+
+        return tuple(run(expand(self), [env[value] for value in self.operands], env.symbols))
+
+    def evaluate_sizes(self, env: Env) -> Array | None:
+        """The result for object arrays of free sizes, if it can be had at compile time."""
+        return None
+
+    def decompose(self, b: Builder) -> Value | Sequence[Value] | None:
+        """The same results from simpler ops. None for a primitive."""
+        return None
+
+    def permuted(self, perm: Permutation, move: Move) -> Op | None:
+        """The op that gives this one's result transposed by `perm`; None if it is tied to an order.
+
+        `move` gives an operand transposed by `perm`, after aligning it to the result's rank.
+        """
+        return None
+
+    def required_axes(self) -> Mapping[str, str]:
+        """The order in which the op reads an operand, by the operand's field."""
+        return {}
+
+    @property
+    def defined_symbols(self) -> tuple[str, ...]:
+        """The data-dependent sizes that this op brings into being, as axes of its results."""
+        return ()
+
+    @property
+    def regions(self) -> tuple[Graph, ...]:
+        """The graphs nested in this op."""
+        return ()
+
+    def map_regions(self, function: Callable[[Graph], Graph]) -> Self:
+        return self
+
+    @classmethod
+    @cache
+    def operand_fields(cls) -> tuple[str, ...]:
+        return tuple(field.name for field in dataclasses.fields(cls) if _is_operand(field))
+
+    @classmethod
+    @cache
+    def attribute_fields(cls) -> tuple[str, ...]:
+        return tuple(field.name for field in dataclasses.fields(cls) if not _is_operand(field))
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        found: list[Value] = []
+        for name in self.operand_fields():
+            operand = getattr(self, name)
+            if isinstance(operand, tuple):
+                found.extend(operand)
+            elif operand is not None:
+                found.append(operand)
+        return tuple(found)
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.attribute_fields()}
+
+    def map_operands(self, function: Move) -> Self:
+        """A copy with `function` applied to each operand, in the order of `operands`."""
+        changes: dict[str, Any] = {}
+        for name in self.operand_fields():
+            operand = getattr(self, name)
+            if isinstance(operand, tuple):
+                changes[name] = tuple(map(function, operand))
+            elif operand is not None:
+                changes[name] = function(operand)
+        return dataclasses.replace(self, **changes) if changes else self
+
+    def require(self, condition: object, expectation: str) -> None:
+        """State one part of the type rule."""
+        if not condition:
+            raise IRError(expectation)
+
+
+def _is_operand(field: dataclasses.Field[Any]) -> bool:
+    return re.search(r"\bValue\b", str(field.type)) is not None
+
+
+def misordered_operands(op: Op) -> dict[str, str]:
+    """The part of `required_axes` that the operands' labels contradict."""
+    return {
+        name: order
+        for name, order in op.required_axes().items()
+        if len(axes := getattr(op, name).type.axes) == len(order) and conflict(axes, order)
+    }
+
+
+def result_types(op: Op) -> tuple[TensorType, ...]:
+    """Apply the op's type rule, and check its operands' labels against it."""
+    try:
+        for name, order in misordered_operands(op).items():
+            raise IRError(f"{name} must be in the order {order}")
+        inferred = op.infer()
+    except IRError as error:
+        found = ", ".join(str(value.type) for value in op.operands)
+        raise IRError(f"{op.mnemonic}({found}): {error}") from None
+    return inferred if isinstance(inferred, tuple) else (inferred,)
+
+
+def free_sizes(op: Op) -> Iterator[FreeSize]:
+    """The free sizes among the op's attributes."""
+    pending = list(op.attributes.values())
+    while pending:
+        item = pending.pop()
+        if isinstance(item, FreeSize):
+            yield item
+        elif isinstance(item, tuple):
+            pending.extend(item)

@@ -1,0 +1,131 @@
+"""The types of tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from irgraph.errors import IRError, UnsupportedError
+from irgraph.ir import dims
+from irgraph.ir.axes import LABELS, UNLABELLED, Permutation, conflict, permute
+from irgraph.ir.dims import Dim, FreeSize, Shape
+
+Array: TypeAlias = NDArray[Any]
+
+
+class DType(Enum):
+    """The type of a tensor's elements. Each value is the name that NumPy uses."""
+
+    F16 = "float16"
+    F32 = "float32"
+    F64 = "float64"
+    I8 = "int8"
+    I16 = "int16"
+    I32 = "int32"
+    I64 = "int64"
+    U8 = "uint8"
+    U16 = "uint16"
+    U32 = "uint32"
+    U64 = "uint64"
+    BOOL = "bool"
+
+    @classmethod
+    def of(cls, dtype: DTypeLike) -> DType:
+        """The member for a NumPy type or its name."""
+        try:
+            return cls(np.dtype(dtype).name)
+        except (TypeError, ValueError):
+            raise UnsupportedError(f"tensors of type {dtype} are not supported") from None
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return np.dtype(self.value)
+
+    @property
+    def is_float(self) -> bool:
+        return self.name[0] == "F"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.name[0] in "IU"
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+@dataclass(frozen=True, init=False, repr=False, slots=True)
+class TensorType:
+    """An element type, a size for each axis, and a label (or "_") for each axis."""
+
+    dtype: DType
+    shape: Shape
+    axes: str
+
+    def __init__(self, dtype: DType, shape: Iterable[Dim], axes: str = "") -> None:
+        sizes = tuple(size if isinstance(size, FreeSize) else int(size) for size in shape)
+        if any(isinstance(size, int) and size < 0 for size in sizes):
+            raise IRError(f"the shape {list(sizes)} has a negative size")
+        if axes and (len(axes) != len(sizes) or not LABELS.issuperset(axes)):
+            raise IRError(f"{axes!r} is no axis order for the shape {list(sizes)}")
+        object.__setattr__(self, "dtype", dtype)
+        object.__setattr__(self, "shape", sizes)
+        object.__setattr__(self, "axes", axes or UNLABELLED * len(sizes))
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        """The number of elements."""
+        return dims.product(self.shape)
+
+    @property
+    def static_shape(self) -> tuple[int, ...] | None:
+        """The shape, unless a size is free."""
+        sizes = tuple(size for size in self.shape if isinstance(size, int))
+        return sizes if len(sizes) == self.rank else None
+
+    def with_dtype(self, dtype: DType) -> TensorType:
+        return TensorType(dtype, self.shape, self.axes)
+
+    def with_axes(self, axes: str) -> TensorType:
+        return TensorType(self.dtype, self.shape, axes)
+
+    def with_sizes(self, sizes: dict[int, Dim]) -> TensorType:
+        """The type with new sizes for the given axes."""
+        shape = (sizes.get(axis, size) for axis, size in enumerate(self.shape))
+        return TensorType(self.dtype, shape, self.axes)
+
+    def permuted(self, perm: Permutation) -> TensorType:
+        return TensorType(self.dtype, permute(self.shape, perm), "".join(permute(self.axes, perm)))
+
+    def agrees_with(self, other: TensorType) -> bool:
+        """Whether both can describe one tensor: a label may be absent, and a size free."""
+        return self == other or (
+            self.dtype is other.dtype
+            and self.rank == other.rank
+            and all(map(dims.may_equal, self.shape, other.shape))
+            and not conflict(self.axes, other.axes)
+        )
+
+    def __repr__(self) -> str:
+        entries = (
+            str(size) if label == UNLABELLED else f"{label}:{size}"
+            for label, size in zip(self.axes, self.shape, strict=True)
+        )
+        return f"{self.dtype}[{','.join(entries)}]"
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """The shape that NumPy's broadcasting gives."""
+    rank = max(map(len, shapes))
+    result: Shape = (1,) * rank
+    for shape in shapes:
+        result = tuple(map(dims.broadcast, result, (1,) * (rank - len(shape)) + shape))
+    return result

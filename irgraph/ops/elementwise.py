@@ -1,0 +1,432 @@
+"""Arithmetic, comparisons and casts. Operands broadcast as in NumPy, and have one dtype."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from irgraph.ir import dims
+from irgraph.ir.axes import UNLABELLED, Permutation, merge_labels
+from irgraph.ir.dims import Dim, FreeSize
+from irgraph.ir.op import Env, Move, Op
+from irgraph.ir.types import Array, DType, TensorType, broadcast_shapes
+
+if TYPE_CHECKING:
+    from irgraph.ir.builder import Builder
+    from irgraph.ir.graph import Value
+
+_Function = Callable[..., Any]
+
+
+class Elementwise(Op, abstract=True):
+    """An op that treats each position alone, and so works in any axis order."""
+
+    def permuted(self, perm: Permutation, move: Move) -> Op:
+        return self.map_operands(move)
+
+    def _broadcast_type(self, dtype: DType) -> TensorType:
+        types = [value.type for value in self.operands]
+        shape = broadcast_shapes(*(type.shape for type in types))
+        return TensorType(dtype, shape, merge_labels(*(type.axes for type in types)))
+
+
+@dataclass(frozen=True)
+class Unary(Elementwise, abstract=True):
+    """A function of one number. Without a NumPy `function`, it is given by its decomposition."""
+
+    x: Value
+
+    function: ClassVar[_Function | None] = None
+    takes_integers: ClassVar[bool] = False
+
+    def infer(self) -> TensorType:
+        dtype = self.x.dtype
+        self.require(dtype.is_float or (self.takes_integers and dtype.is_integer), "wrong dtype")
+        return self.x.type
+
+    def evaluate(self, env: Env) -> Array | tuple[Array, ...]:
+        function = type(self).function
+        return super().evaluate(env) if function is None else np.asarray(function(env[self.x]))
+
+
+class Neg(Unary):
+    """-x."""
+
+    function, takes_integers = np.negative, True
+
+    def evaluate_sizes(self, env: Env) -> Array:
+        return np.asarray(-env[self.x], object)
+
+
+class Abs(Unary):
+    """|x|."""
+
+    function, takes_integers = np.abs, True
+
+
+class Sign(Unary):
+    """-1, 0 or 1."""
+
+    function, takes_integers = np.sign, True
+
+
+class Floor(Unary):
+    """Rounds down."""
+
+    function = np.floor
+
+
+class Ceil(Unary):
+    """Rounds up."""
+
+    function = np.ceil
+
+
+class Round(Unary):
+    """Rounds to the nearest integer, and ties to the even one."""
+
+    function = np.rint
+
+
+class Sqrt(Unary):
+    """The square root."""
+
+    function = np.sqrt
+
+
+class Rsqrt(Unary):
+    """1 / sqrt(x)."""
+
+    def decompose(self, b: Builder) -> Value:
+        return b.div(1, b.emit(Sqrt(self.x)))
+
+
+class Exp(Unary):
+    """e to the power x."""
+
+    function = np.exp
+
+
+class Log(Unary):
+    """The natural logarithm."""
+
+    function = np.log
+
+
+class Log1p(Unary):
+    """log(1 + x), accurate near 0."""
+
+    function = np.log1p
+
+    def decompose(self, b: Builder) -> Value:
+        series = b.mul(self.x, b.add(b.mul(self.x, b.sub(b.div(self.x, 3), 0.5)), 1))
+        return _near_zero(b, self.x, series, b.emit(Log(b.add(self.x, 1))))
+
+
+class Expm1(Unary):
+    """exp(x) - 1, accurate near 0."""
+
+    function = np.expm1
+
+    def decompose(self, b: Builder) -> Value:
+        series = b.mul(self.x, b.add(b.mul(self.x, b.add(b.div(self.x, 6), 0.5)), 1))
+        return _near_zero(b, self.x, series, b.sub(b.emit(Exp(self.x)), 1))
+
+
+def _near_zero(b: Builder, x: Value, series: Value, formula: Value) -> Value:
+    """Three terms of a Taylor series where the plain formula would cancel."""
+    return b.where(b.less(b.emit(Abs(x)), 0.02), series, formula)
+
+
+class Sin(Unary):
+    """The sine."""
+
+    function = np.sin
+
+
+class Cos(Unary):
+    """The cosine."""
+
+    function = np.cos
+
+
+class Tan(Unary):
+    """The tangent."""
+
+    function = np.tan
+
+
+class Asin(Unary):
+    """The inverse sine."""
+
+    function = np.arcsin
+
+
+class Acos(Unary):
+    """The inverse cosine."""
+
+    function = np.arccos
+
+
+class Atan(Unary):
+    """The inverse tangent."""
+
+    function = np.arctan
+
+
+class Sinh(Unary):
+    """The hyperbolic sine."""
+
+    function = np.sinh
+
+
+class Cosh(Unary):
+    """The hyperbolic cosine."""
+
+    function = np.cosh
+
+
+class Tanh(Unary):
+    """The hyperbolic tangent."""
+
+    function = np.tanh
+
+
+class Erf(Unary):
+    """The error function."""
+
+    function = np.vectorize(math.erf, otypes=[np.float64])
+
+
+class Not(Unary):
+    """Boolean negation."""
+
+    function = np.logical_not
+
+    def infer(self) -> TensorType:
+        self.require(self.x.dtype is DType.BOOL, "x must be boolean")
+        return self.x.type
+
+
+@dataclass(frozen=True)
+class Cast(Unary):
+    """Converts to `dtype`. Floats are truncated toward zero; any number but 0 is true."""
+
+    dtype: DType
+
+    def infer(self) -> TensorType:
+        return self.x.type.with_dtype(self.dtype)
+
+    def evaluate(self, env: Env) -> Array:
+        return env[self.x].astype(self.dtype.numpy)
+
+    def evaluate_sizes(self, env: Env) -> Array | None:
+        return env[self.x] if self.dtype in (DType.I32, DType.I64) else None
+
+
+@dataclass(frozen=True)
+class Binary(Elementwise, abstract=True):
+    """A function of two numbers. `on_sizes` computes it for free sizes, or gives None."""
+
+    x: Value
+    y: Value
+
+    function: ClassVar[_Function]
+    on_sizes: ClassVar[_Function | None] = None
+
+    def infer(self) -> TensorType:
+        self.require(self.x.dtype is self.y.dtype, "the operands must have one dtype")
+        return self._broadcast_type(self._result_dtype())
+
+    def _result_dtype(self) -> DType:
+        self.require(self.x.dtype is not DType.BOOL, "the operands must be numbers")
+        return self.x.dtype
+
+    def required_axes(self) -> dict[str, str]:
+        # NHWC with NCHW is a lost transpose. Other mixtures, as in attention, only lose labels.
+        left, right = self.x.type.axes, self.y.type.axes
+        rearranged = left != right and UNLABELLED not in left and sorted(left) == sorted(right)
+        return {"y": left} if rearranged else {}
+
+    def evaluate(self, env: Env) -> Array:
+        return np.asarray(type(self).function(env[self.x], env[self.y]))
+
+    def evaluate_sizes(self, env: Env) -> Array | None:
+        if (on_sizes := type(self).on_sizes) is None:
+            return None
+        result = np.asarray(np.frompyfunc(on_sizes, 2, 1)(env[self.x], env[self.y]), object)
+        return None if any(item is None for item in result.flat) else result
+
+
+class Add(Binary):
+    """x + y."""
+
+    function, on_sizes = np.add, operator.add
+
+
+class Sub(Binary):
+    """x - y."""
+
+    function, on_sizes = np.subtract, operator.sub
+
+
+class Mul(Binary):
+    """x * y."""
+
+    function, on_sizes = np.multiply, operator.mul
+
+
+def _divide(x: Array, y: Array) -> Array:
+    return np.asarray(x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y)
+
+
+def _divide_sizes(x: Dim, y: Dim) -> Dim | None:
+    return x // y if dims.always_at_most(0, x) and dims.always_at_most(1, y) else None
+
+
+class Div(Binary):
+    """x / y. An integer quotient is truncated toward zero."""
+
+    function, on_sizes = _divide, _divide_sizes
+
+
+class FloorDiv(Binary):
+    """x / y, rounded down."""
+
+    function, on_sizes = np.floor_divide, operator.floordiv
+
+    def decompose(self, b: Builder) -> Value:
+        quotient = b.div(self.x, self.y)
+        if self.x.dtype.is_float:
+            return b.emit(Floor(quotient))
+        remainder = b.sub(self.x, b.mul(quotient, self.y))
+        signs_differ = b.emit(Not(b.equal(b.less(remainder, 0), b.less(self.y, 0))))
+        rounded_up = b.emit(And(signs_differ, b.emit(Not(b.equal(remainder, 0)))))
+        return b.sub(quotient, b.cast(rounded_up, quotient.dtype))
+
+
+class Mod(Binary):
+    """The remainder of `floor_div`, which has the sign of y."""
+
+    function, on_sizes = np.mod, operator.mod
+
+    def decompose(self, b: Builder) -> Value:
+        return b.sub(self.x, b.mul(b.emit(FloorDiv(self.x, self.y)), self.y))
+
+
+class Pow(Binary):
+    """x to the power y."""
+
+    function = np.power
+
+
+class Maximum(Binary):
+    """The greater of x and y."""
+
+    function, on_sizes = np.maximum, dims.maximum
+
+
+class Minimum(Binary):
+    """The lesser of x and y."""
+
+    function, on_sizes = np.minimum, dims.minimum
+
+
+class Atan2(Binary):
+    """The angle of the point whose ordinate is x and whose abscissa is y."""
+
+    function = np.arctan2
+
+    def decompose(self, b: Builder) -> Value:
+        dtype = self.x.dtype
+        # The reciprocal keeps the sign of a negative zero, which decides between pi and -pi.
+        below, left = (b.less(b.div(1, value), 0) for value in (self.x, self.y))
+        angle = b.where(b.equal(self.x, 0), 0, b.emit(Atan(b.div(self.x, self.y))))
+        half_turn = b.where(below, b.constant(-math.pi, dtype), math.pi)
+        return b.where(left, b.add(angle, half_turn), angle)
+
+
+class Comparison(Binary, abstract=True):
+    """A binary op whose result is boolean."""
+
+    def _result_dtype(self) -> DType:
+        return DType.BOOL
+
+
+def _sizes_less(x: Dim, y: Dim) -> bool | None:
+    if dims.always_at_most(x + 1, y):
+        return True
+    return False if dims.always_at_most(y, x) else None
+
+
+def _sizes_less_equal(x: Dim, y: Dim) -> bool | None:
+    return _sizes_less(x, y + 1)
+
+
+def _sizes_equal(x: Dim, y: Dim) -> bool | None:
+    if not isinstance(x - y, FreeSize):
+        return x == y
+    return False if _sizes_less(x, y) or _sizes_less(y, x) else None
+
+
+class Equal(Comparison):
+    """x == y."""
+
+    function, on_sizes = np.equal, _sizes_equal
+
+
+class Less(Comparison):
+    """x < y."""
+
+    function, on_sizes = np.less, _sizes_less
+
+
+class LessEqual(Comparison):
+    """x <= y."""
+
+    function, on_sizes = np.less_equal, _sizes_less_equal
+
+
+class Logical(Binary, abstract=True):
+    """A binary op on booleans."""
+
+    def _result_dtype(self) -> DType:
+        self.require(self.x.dtype is DType.BOOL, "the operands must be boolean")
+        return DType.BOOL
+
+
+class And(Logical):
+    """x and y."""
+
+    function = np.logical_and
+
+
+class Or(Logical):
+    """x or y."""
+
+    function = np.logical_or
+
+
+@dataclass(frozen=True)
+class Where(Elementwise):
+    """x where the condition holds, and y elsewhere."""
+
+    condition: Value
+    x: Value
+    y: Value
+
+    def infer(self) -> TensorType:
+        self.require(self.condition.dtype is DType.BOOL, "the condition must be boolean")
+        self.require(self.x.dtype is self.y.dtype, "x and y must have one dtype")
+        return self._broadcast_type(self.x.dtype)
+
+    def evaluate(self, env: Env) -> Array:
+        return np.where(env[self.condition], env[self.x], env[self.y])
+
+    def evaluate_sizes(self, env: Env) -> Array:
+        return self.evaluate(env)

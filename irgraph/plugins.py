@@ -1,0 +1,61 @@
+"""Importing the user's own passes, ops, converters and stages."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import os
+import sys
+from collections.abc import Iterable
+from functools import cache
+from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from typing import TypeAlias
+
+from irgraph.errors import UsageError
+
+Plugin: TypeAlias = str | os.PathLike[str]
+
+
+def load_plugins(plugins: Plugin | Iterable[Plugin]) -> None:
+    """Import installed plugins, then each of these files or modules. Each runs once."""
+    _load_installed()
+    for plugin in [plugins] if isinstance(plugins, str | os.PathLike) else plugins:
+        _load(os.fspath(plugin))
+
+
+@cache
+def _load_installed() -> None:
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group="irgraph.plugins"):
+        _load(entry.module)
+
+
+def _load(plugin: str) -> None:
+    try:
+        if Path(plugin).is_file():
+            _import_file(Path(plugin).resolve())
+        elif plugin.endswith(".py") or os.sep in plugin:
+            raise FileNotFoundError("there is no such file")
+        else:
+            import_module(plugin)
+    except Exception as error:
+        raise UsageError(f"plugin {plugin} cannot be loaded: {error!r}") from error
+
+
+def _import_file(path: Path) -> None:
+    # A name of its own, so that a user's passes.py or keras.py shadows nothing.
+    name = f"irgraph_plugin_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
+    if name in sys.modules:
+        return
+    loader = SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_loader(name, loader)
+    assert spec is not None
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        loader.exec_module(sys.modules[name])
+    except BaseException:
+        del sys.modules[name]
+        raise
