@@ -1,0 +1,108 @@
+"""A Keras model as plain records, whichever version wrote it and wherever it was stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from irgraph.ir.tensors import Tensor
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Whose rules a model is read by."""
+
+    major: int
+    """1, 2 or 3. tf.keras and tf_keras are 2."""
+    release: str = ""
+    """Such as "2.2.4-tf", where the file says."""
+    backend: str = ""
+
+    def predates(self, major: int, minor: int) -> bool:
+        """Whether the writer is known to be older than this release."""
+        stated = self.release.partition("-")[0].split(".")[:2]
+        if len(stated) == 2 and all(part.isdecimal() and len(part) < 4 for part in stated):
+            return (int(stated[0]), int(stated[1])) < (major, minor)
+        return self.major < major
+
+
+class Weight(NamedTuple):
+    """One variable. Its name is empty if the source gives none that identifies it."""
+
+    name: str
+    tensor: Tensor
+
+
+class Slot(NamedTuple):
+    """One result of one call of a layer."""
+
+    layer: str
+    call: int
+    result: int
+
+
+@dataclass(frozen=True)
+class Call:
+    """The arguments of one call: lists, tuples and dicts of `Slot`s and constants."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+@dataclass(eq=False)
+class LayerSpec:
+    """A layer, a recorded operation or a model."""
+
+    name: str
+    kind: str
+    """The class's name. That of a `keras.ops` operation starts with "ops."."""
+    config: dict[str, Any]
+    module: str = ""
+    """Where the class was defined, if the source says."""
+    weights: list[Weight] = field(default_factory=list)
+    """In the order of their creation, without those of `inner` and `network`."""
+    inner: dict[str, list[LayerSpec]] = field(default_factory=dict)
+    """The layers that are written out in the config, by their key there."""
+    network: Network | None = None
+    """The layers and connections of a Sequential or functional model."""
+    live: Any = None
+    """The Keras object, if the model is live."""
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether the source says that the class is not Keras's own."""
+        package = self.module.partition(".")[0]
+        return package not in ("", "keras", "tf_keras", "tensorflow")
+
+    @property
+    def children(self) -> list[LayerSpec]:
+        if self.network is not None:
+            return list(self.network.layers.values())
+        return [layer for layers in self.inner.values() for layer in layers]
+
+    def walk(self) -> Iterator[LayerSpec]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+@dataclass(eq=False)
+class Network:
+    """Layers by name, their calls, and `Slot`s in the structure that the model takes and gives."""
+
+    layers: dict[str, LayerSpec]
+    calls: dict[tuple[str, int], Call]
+    inputs: Any
+    outputs: Any
+
+
+@dataclass(frozen=True)
+class Model:
+    """A whole model, and how to speak of it."""
+
+    root: LayerSpec
+    dialect: Dialect
+    format: str
+    location: str
+    """The path, or words for a live model."""
