@@ -1,1 +1,21 @@
-"""Passes."""
+"""Passes: from IR to IR. Pipelines take them by name; `irgraph passes` lists them."""
+
+from irgraph.passes.standard import standard_pipeline
+
+BUILT_IN = {
+    "assign-layout": "irgraph.passes.layout:AssignLayout",
+    "batch-norm-to-scale-bias": "irgraph.passes.batch_norm:batch_norm_to_scale_bias",
+    "channels-first-io": "irgraph.passes.layout.boundary:ChannelsFirstIo",
+    "fold-constants": "irgraph.passes.constant_folding:fold_constants",
+    "fold-padding": "irgraph.passes.pad_folding:fold_padding",
+    "fold-scale-bias": "irgraph.passes.scale_bias:FoldScaleBias",
+    "form-layers": "irgraph.passes.dense:FormLayers",
+    "legalize": "irgraph.passes.legalization:Legalize",
+    "merge-duplicates": "irgraph.passes.common_subexpressions:MergeDuplicates",
+    "remove-dead-code": "irgraph.passes.dead_code:RemoveDeadCode",
+    "remove-dropout": "irgraph.passes.dropout:remove_dropout",
+    "resolve-same-padding": "irgraph.passes.same_padding:ResolveSamePadding",
+    "simplify": "irgraph.passes.simplification:Simplify",
+}
+
+__all__ = ["standard_pipeline"]

@@ -51,7 +51,7 @@ class Builder:
         self.anchor = anchor
         self.origin = origin
         """The source layer of the nodes that are emitted from now on."""
-        self._relabel = relabel
+        self.relabel = relabel
 
     def emit(self, op: Op) -> Value:
         """Add an op, and give its first result."""
@@ -59,7 +59,7 @@ class Builder:
 
     def emit_all(self, op: Op) -> tuple[Value, ...]:
         """Add an op, and give all its results."""
-        if self._relabel:
+        if self.relabel:
             for name, order in misordered_operands(op).items():
                 changes: dict[str, Any] = {name: self.emit(ops.Relabel(getattr(op, name), order))}
                 op = replace(op, **changes)

@@ -40,6 +40,9 @@ def fold(op: Op, types: Sequence[TensorType]) -> list[Op] | None:
         Tensor(type.dtype, shape, partial(_compute, op, tensors, index), _depth_above(tensors))
         for index, (type, shape) in enumerate(zip(types, shapes, strict=True))
     ]
+    recipe = op.mnemonic, *op.attributes.values(), *(tensors[value].identity for value in operands)
+    for index, tensor in enumerate(results):
+        tensor.identity = index, *recipe
     operand_elements = sum(tensor.size for tensor in tensors.values())
     limit = max(_ALWAYS_FOLDED_ELEMENTS, _GROWTH_LIMIT * operand_elements)
     if any(tensor.size > limit for tensor in results):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from irgraph.ir.axes import Permutation, conflict
+from irgraph.ir.axes import Permutation, conflict, invert, permute
 from irgraph.ir.graph import Graph, Node, Value
-from irgraph.ops import Relabel
+from irgraph.ops import Dense, Relabel, Transpose
 
 
 def label_operands(graph: Graph) -> None:
@@ -24,12 +24,24 @@ def label_operands(graph: Graph) -> None:
             settle(value)
         for name, order in node.op.required_axes().items():
             wanted[getattr(node.op, name)].add(order)
-        if orders := wanted[node.result]:
-            for operand in order_following_operands(node) or ():
-                if operand.rank == node.result.rank and not isinstance(node.op, Relabel):
-                    wanted[operand] |= orders
+        for order in wanted[node.result]:
+            for operand, operand_order in _carried_back(node, order):
+                wanted[operand].add(operand_order)
     for value in graph.inputs:
         settle(value)
+
+
+def _carried_back(node: Node, order: str) -> list[tuple[Value, str]]:
+    """The orders of a node's operands that follow from the order of its result."""
+    op = node.op
+    if isinstance(op, Relabel):
+        return []
+    if isinstance(op, Transpose):
+        return [(op.x, "".join(permute(order, invert(op.perm))))]
+    if isinstance(op, Dense):
+        return [(op.x, order)] if order.endswith("C") else []
+    followers = order_following_operands(node) or ()
+    return [(value, order) for value in followers if value.rank == node.result.rank]
 
 
 def order_following_operands(node: Node) -> list[Value] | None:

@@ -6,7 +6,7 @@ import math
 import mmap
 import os
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +22,11 @@ class Tensor:
     """An immutable array whose type is known without loading it.
 
     Nothing is cached: `load` reads or computes afresh, so a writer that streams one tensor at a
-    time holds one tensor at a time. `depth` counts the deferred computations stacked below.
+    time holds one tensor at a time. `depth` counts the deferred computations stacked below, and
+    two tensors with equal `identity` are known to be equal without loading them.
     """
 
-    __slots__ = ("_load", "depth", "dtype", "shape")
+    __slots__ = ("_load", "depth", "dtype", "identity", "shape")
 
     def __init__(
         self, dtype: DType, shape: Sequence[int], load: Callable[[], ArrayLike], depth: int = 0
@@ -33,6 +34,7 @@ class Tensor:
         self.dtype = dtype
         self.shape = tuple(int(size) for size in shape)
         self.depth = depth
+        self.identity: Hashable = object()
         self._load = load
 
     @classmethod

@@ -1,0 +1,171 @@
+"""Which order-agnostic ops should run transposed: a minimum cut for each connected group.
+
+Each op of a group runs either as it is or permuted. A value costs one transpose, priced by its
+elements, if its producer and readers are not all on one side. Neighbours that are tied to an order
+pin the side: a transpose that the permutation would cancel to PERMUTED, anything else to AS_IS.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple
+
+from irgraph import Graph, Node, Value, ops
+from irgraph.ir import dims
+from irgraph.ir.axes import Permutation, invert
+from irgraph.ir.labelling import order_following_operands
+from irgraph.passes.layout.flatten import absorbs
+
+_ASSUMED_FREE_SIZE = 64
+_CANDIDATES_TRIED = 2
+
+
+class _Side(Enum):
+    PERMUTED = 0
+    AS_IS = 1
+
+
+class _Link(NamedTuple):
+    """A cost that is paid unless all members end up on one side."""
+
+    members: frozenset[Node | _Side]
+    cost: int
+
+
+class _Cut(NamedTuple):
+    cost: int
+    permuted: set[Node]
+
+
+def choose_permutations(graph: Graph) -> Iterator[tuple[Node, Permutation]]:
+    """The nodes that should run transposed, each with its permutation."""
+    followers = {
+        node: moved
+        for node in graph
+        if node.result.rank > 1 and (moved := order_following_operands(node)) is not None
+    }
+    for group in _groups(followers):
+        values = list(dict.fromkeys(v for node in group for v in (*followers[node], node.result)))
+        best: tuple[int, Permutation, set[Node]] | None = None
+        for perm in _candidates(values, group[0].result.rank):
+            links = _links(group, values, followers, perm)
+            cut = _minimum_cut(group, links)
+            gain = _cost(links, set()) - cut.cost
+            if best is None or gain > best[0]:
+                best = gain, perm, cut.permuted
+        if best is not None:
+            yield from ((node, best[1]) for node in best[2])
+
+
+def _groups(followers: dict[Node, list[Value]]) -> Iterator[list[Node]]:
+    """Movable nodes of one rank that are connected through the values that they share."""
+    seen: set[Node | tuple[Value, int]] = set()
+    for start in followers:
+        if start in seen:
+            continue
+        seen.add(start)
+        group, rank = [start], start.result.rank
+        for node in group:
+            for value in (*followers[node], node.result):
+                if value.rank != rank or (value, rank) in seen or ops.all_constant(value):
+                    continue
+                seen.add((value, rank))
+                readers = (user for user in value.users if value in followers.get(user, ()))
+                for other in (value.node, *readers):
+                    if other in followers and other not in seen and other.result.rank == rank:
+                        seen.add(other)
+                        group.append(other)
+        yield group
+
+
+def _candidates(values: list[Value], rank: int) -> list[Permutation]:
+    """The permutations that would cancel the most neighbouring transposes."""
+    votes: Counter[Permutation] = Counter()
+    for value in values:
+        if value.rank == rank and not ops.all_constant(value):
+            if producer := value.producer(ops.Transpose):
+                votes[invert(producer.perm)] += 1
+            votes.update(user.op.perm for user in value.users if isinstance(user.op, ops.Transpose))
+    return [perm for perm, _ in votes.most_common(_CANDIDATES_TRIED)]
+
+
+def _links(
+    group: list[Node], values: list[Value], followers: dict[Node, list[Value]], perm: Permutation
+) -> list[_Link]:
+    inside = set(group)
+    links = []
+    for value in values:
+        if value.rank == 0 or ops.all_constant(value):
+            continue
+        cost = _transpose_cost(value, perm)
+        members: set[Node | _Side | None] = set()
+        for node in (value.node, *value.users):
+            if node in inside and (node is value.node or value in followers[node]):
+                members.add(node)
+            else:
+                members.add(_pinned_side(node, value, perm, is_free=cost == 1))
+        links.append(_Link(frozenset(member for member in members if member), cost))
+    for node in group:
+        # Runtimes have these for the last axis, and transpose behind our back for any other.
+        op = node.op
+        if isinstance(op, ops.Softmax | ops.LogSoftmax) and op.axis == len(perm) - 1 != perm[-1]:
+            links.append(_Link(frozenset({node, _Side.AS_IS}), _transpose_cost(op.x, perm)))
+    return [link for link in links if len(link.members) > 1]
+
+
+def _pinned_side(node: Node | None, value: Value, perm: Permutation, is_free: bool) -> _Side | None:
+    """The side of a neighbour outside the group; None if it takes either order at no cost."""
+    if node is None or value.rank != len(perm):
+        return _Side.AS_IS
+    is_producer = node is value.node
+    if isinstance(node.op, ops.Transpose):
+        return _Side.PERMUTED if node.op.perm == (invert(perm) if is_producer else perm) else None
+    if isinstance(node.op, ops.Reshape) and (is_free or (not is_producer and absorbs(node, perm))):
+        return None
+    return _Side.AS_IS
+
+
+def _transpose_cost(value: Value, perm: Permutation) -> int:
+    """The elements moved. Moving only unit axes is a reshape, which costs a token 1."""
+    shape = (1,) * (len(perm) - value.rank) + value.shape
+    order = [axis for axis in perm if shape[axis] != 1]
+    if order == sorted(order):
+        return 1
+    size = value.type.size
+    elements = dims.substitute(size, dict.fromkeys(dims.symbols(size), _ASSUMED_FREE_SIZE))
+    return 100 * max(elements, 1) if isinstance(elements, int) else 1
+
+
+def _cost(links: list[_Link], permuted: set[Node]) -> int:
+    def is_cut(link: _Link) -> bool:
+        return len({member is _Side.PERMUTED or member in permuted for member in link.members}) > 1
+
+    return sum(link.cost for link in links if is_cut(link))
+
+
+def _minimum_cut(group: list[Node], links: list[_Link]) -> _Cut:
+    """Of equal cuts, the one that permutes most, since the permuted order is the target's."""
+    sides = {member for link in links for member in link.members if isinstance(member, _Side)}
+    if _Side.PERMUTED not in sides:
+        return _Cut(0, set())
+    # Any cut severs a link, so one that severs only the cheapest is the best. That settles
+    # plain networks, and spares them the import of networkx.
+    for permuted in (set(group), set()):
+        if (cost := _cost(links, permuted)) <= min(link.cost for link in links):
+            return _Cut(cost, permuted)
+
+    import networkx
+
+    members: list[Node | _Side] = [*_Side, *group]
+    index = {member: number for number, member in enumerate(members)}
+    network: networkx.DiGraph[int] = networkx.DiGraph()
+    for number, link in enumerate(links):
+        # Edges with no capacity cannot be cut, so a link is paid for once, however it is split.
+        entry, exit_ = len(index) + 2 * number, len(index) + 2 * number + 1
+        network.add_edge(entry, exit_, capacity=link.cost)
+        for member in sorted(index[member] for member in link.members):
+            network.add_edges_from([(member, entry), (exit_, member)])
+    cost, (near, _) = networkx.minimum_cut(network, index[_Side.PERMUTED], index[_Side.AS_IS])
+    return _Cut(cost, {node for node in group if index[node] in near})

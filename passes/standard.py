@@ -1,0 +1,52 @@
+"""The pipeline that every backend starts from."""
+
+from collections.abc import Iterable
+
+from irgraph import Backend, Pass
+from irgraph.passes.batch_norm import batch_norm_to_scale_bias
+from irgraph.passes.common_subexpressions import MergeDuplicates
+from irgraph.passes.constant_folding import fold_constants
+from irgraph.passes.dead_code import RemoveDeadCode
+from irgraph.passes.dense import FormLayers
+from irgraph.passes.dropout import remove_dropout
+from irgraph.passes.layout import AssignLayout
+from irgraph.passes.legalization import Legalize
+from irgraph.passes.pad_folding import fold_padding
+from irgraph.passes.same_padding import ResolveSamePadding
+from irgraph.passes.scale_bias import FoldScaleBias
+from irgraph.passes.simplification import Simplify
+
+
+def standard_pipeline(
+    backend: Backend,
+    *,
+    automatic_same: bool = True,
+    trainable: bool = False,
+    extra: Iterable[Pass] = (),
+) -> list[Pass]:
+    """Passes that leave a channels-first graph to which the backend has no objection.
+
+    `automatic_same` says that the target can work out "same" padding at run time. `trainable`
+    keeps BatchNorm, Dropout and the weights as they are. `extra` passes run on the optimised graph,
+    before its layout is chosen.
+    """
+    optimizes = backend.optimize
+    folds = optimizes and not trainable
+    steps: list[tuple[Pass, bool]] = [
+        (fold_constants, True),
+        (remove_dropout, not trainable),
+        (Simplify(), True),
+        (FormLayers(), True),
+        (batch_norm_to_scale_bias, folds),
+        # Explicit pads tell the next two passes what they may move across.
+        (ResolveSamePadding(automatic_same), True),
+        (fold_padding, optimizes),
+        (FoldScaleBias(), folds),
+        *((each, True) for each in extra),
+        # Layout comes before legalisation, so that composite ops decompose in their final order.
+        (AssignLayout(), True),
+        (Legalize(backend), True),
+        (MergeDuplicates(), True),
+        (RemoveDeadCode(), True),
+    ]
+    return [each for each, wanted in steps if wanted]
