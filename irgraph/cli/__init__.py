@@ -1,0 +1,68 @@
+"""The command line: one module a command, with the flags that they share in `flags`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from irgraph.errors import IRGraphError, UsageError
+from irgraph.version import __version__
+
+# Each module has a function `command`, or a Typer `app` for a command with subcommands.
+_COMMANDS = ("compile", "dump-ir", "verify", "inspect", "weights", "passes", "runtime")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"irgraph {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Show the traceback of an error. Goes anywhere.")
+    ] = False,
+) -> None:
+    """Compile Keras, TensorFlow and MatConvNet models to Caffe2, ONNX and PyTorch."""
+
+
+def build_app(only: str = "") -> typer.Typer:
+    """The application. If `only` names a command, the others are not even imported."""
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for name in (only,) if only in _COMMANDS else _COMMANDS:
+        module = import_module(f"irgraph.cli.{name.replace('-', '_')}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name)(module.command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 0 when done, 1 when refused or failed, and 2 for wrong usage."""
+    given = sys.argv[1:] if arguments is None else arguments
+    words = [word for word in given if word != "--debug"]
+    try:
+        build_app(words[0] if words else "")(words, prog_name="irgraph")
+    except BrokenPipeError:
+        # The reader, such as head, has seen enough. Keep Python from flushing into it again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(0)
+    except Exception as error:
+        if "--debug" in given:
+            raise
+        known = isinstance(error, IRGraphError)
+        message = error if known else f"unexpected {error!r}; --debug shows where"
+        print(f"error: {message}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,44 @@
+"""`irgraph compile`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import irgraph
+from irgraph.cli.flags import Model, Target, with_source_flags, with_target_flags
+from irgraph.cli.progress import progress
+
+
+@with_target_flags
+@with_source_flags
+def command(
+    model: Model,
+    out: Annotated[
+        Path, typer.Option("--out", "-o", help="A file for ONNX; a folder for the other targets.")
+    ],
+    source: dict[str, Any],
+    lowering: dict[str, Any],
+    target: Target = "caffe2",
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Compare with the source; on failure write nothing.")
+    ] = False,
+) -> None:
+    """Compile a model for a target."""
+    report = None
+    with progress(2 + verify) as step:
+        step(f"Compiling {model.name}")
+        result = irgraph.compile(model, target, **source, **lowering)
+        if verify:
+            step("Verifying")
+            report = result.verify()
+        step(f"Writing {out}")
+        result.save(out)
+    if report is not None:
+        print(report)
+    graph = result.graph
+    print(f"wrote {out} ({target})")
+    for value in graph.inputs:
+        print(f"  input  {value.name}: {value.type}")
+    for name, value in zip(graph.output_names, graph.outputs, strict=True):
+        print(f"  output {name}: {value.type}")

@@ -1,0 +1,133 @@
+"""The flags that several commands share. Each becomes the keyword of the same meaning."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from irgraph.errors import UsageError
+
+Model = Annotated[
+    Path, typer.Argument(help="A model file or folder, or an .ir file.", readable=False)
+]
+Target = Annotated[str, typer.Option("--target", "-t", help="caffe2, onnx or pytorch.")]
+
+
+def _option(flag: str, metavar: str | None, text: str, panel: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+_source = functools.partial(_option, panel="Source")
+_target = functools.partial(_option, panel="Target")
+
+
+def _load_keywords(
+    weights: Annotated[
+        Path | None, _source("--weights", "FILE", "The weights for an architecture file.")
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        _source("--input", "NAME[=1,?,?,3]", "Select an input; ? or a word is a free size."),
+    ] = None,
+    outputs: Annotated[list[str] | None, _source("--output", "NAME", "Select an output.")] = None,
+    consts: Annotated[
+        list[str] | None, _source("--const", "NAME=VALUE", "Bind an input to a JSON value.")
+    ] = None,
+    signature: Annotated[
+        str | None, _source("--signature", "KEY", "The signature of a SavedModel.")
+    ] = None,
+    tags: Annotated[list[str] | None, _source("--tag", "TAG", "A tag of a SavedModel.")] = None,
+    plugins: Annotated[
+        list[str] | None,
+        _source("--plugin", "FILE_OR_MODULE", "Import your own converters, passes or stages."),
+    ] = None,
+) -> dict[str, Any]:
+    return {
+        "weights": weights,
+        "inputs": inputs,
+        "outputs": outputs,
+        "consts": dict(map(_parse_const, consts or ())),
+        "signature": signature,
+        "tags": tags,
+        "plugins": plugins or (),
+    }
+
+
+def _target_keywords(
+    io_layout: Annotated[
+        str,
+        _target("--io-layout", "source|channels_first", "The order of images and sequences."),
+    ] = "source",
+    level: Annotated[
+        int, _target("-O", "0|1", "-O0 does only what the target needs; -O1 is the default.")
+    ] = 1,
+    passes: Annotated[
+        str | None,
+        _target("--passes", "LIST", "a,b is the whole pipeline; +a, +a:after=b and -a edit it."),
+    ] = None,
+    opset: Annotated[int | None, _target("--opset", "N", "ONNX: the operator set.")] = None,
+    precision: Annotated[
+        str | None, _target("--precision", "float16", "ONNX: compute in half precision.")
+    ] = None,
+    engine: Annotated[
+        str | None, _target("--engine", "ideep", "Caffe2: use an engine that some builds lack.")
+    ] = None,
+    fold: Annotated[
+        bool, _target("--fold", None, "PyTorch: the folded inference form, not the trainable one.")
+    ] = False,
+) -> dict[str, Any]:
+    if level not in (0, 1):
+        raise UsageError("the optimisation level is -O0 or -O1")
+    chosen = {"opset": opset, "precision": precision, "engine": engine, "fold": fold or None}
+    given = {name: value for name, value in chosen.items() if value is not None}
+    return {"io_layout": io_layout, "optimize": level > 0, "passes": passes, **given}
+
+
+def _parse_const(text: str) -> tuple[str, Any]:
+    name, _, value = text.rpartition("=")
+    try:
+        parsed = json.loads(value.lower())
+    except ValueError:
+        name = ""
+    if not name:
+        raise UsageError(f"--const {text}: expected NAME=JSON, as in is_training=false")
+    return name, parsed
+
+
+Command = Callable[..., None]
+
+
+def _flag_group(
+    parameter: str, collect: Callable[..., dict[str, Any]]
+) -> Callable[[Command], Command]:
+    """A decorator that swaps a command's `parameter` for the flags of `collect`."""
+
+    def decorate(command: Command) -> Command:
+        flags = inspect.signature(collect, eval_str=True).parameters
+        own = inspect.signature(command, eval_str=True).parameters
+
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            keywords = collect(**{name: arguments.pop(name) for name in flags})
+            command(**arguments, **{parameter: keywords})
+
+        merged = [p.replace(kind=p.KEYWORD_ONLY) for p in {**own, **flags}.values()]
+        merged = [p for p in merged if p.name != parameter]
+        wrapper.__annotations__ = {p.name: p.annotation for p in merged}
+        wrapper.__dict__["__signature__"] = inspect.Signature(merged)
+        return wrapper
+
+    return decorate
+
+
+with_source_flags = _flag_group("source", _load_keywords)
+"""Gives the command `source`: keywords for `irgraph.load`."""
+
+with_target_flags = _flag_group("lowering", _target_keywords)
+"""Gives the command `lowering`: the further keywords for `irgraph.compile`."""
