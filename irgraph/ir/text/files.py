@@ -1,0 +1,82 @@
+"""An `.ir` file, and the safetensors file beside it that holds its large constants."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from irgraph.errors import ModelError, ParseError
+from irgraph.ir.graph import Graph
+from irgraph.ir.text import syntax
+from irgraph.ir.text.parser import Parser
+from irgraph.ir.text.printer import Printer
+from irgraph.ir.text.scanner import BLANK
+from irgraph.ir.text.sidecar import read_safetensors, write_safetensors
+from irgraph.output import staged_file
+
+_SIDECAR_SUFFIX = ".safetensors"
+_MAX_TEXT_BYTES = 1 << 28
+_SNIFFED_BYTES = 1 << 16
+_START = re.compile(rf"{BLANK.pattern}(?:{syntax.MAGIC}\b|graph\b[^(\n]*\(\s*%)")
+
+
+def save_ir(graph: Graph, path: str | os.PathLike[str]) -> None:
+    """Write the text form to `path`, and any large constants to `path` + ".safetensors"."""
+    printer = Printer(graph)
+    with staged_file(Path(path)) as staged:
+        sidecar = staged.name + _SIDECAR_SUFFIX if printer.stored else ""
+        if sidecar:
+            write_safetensors(staged.with_name(sidecar), printer.stored)
+        staged.write_bytes(f"{printer.text(sidecar)}\n".encode())
+
+
+def is_ir_file(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return _START.match(file.read(_SNIFFED_BYTES).decode(errors="replace")) is not None
+    except OSError:
+        return False
+
+
+def load_ir(path: Path, weights: Path | None = None) -> Graph:
+    """Read a file. `weights` stands in for the sidecar that the file names."""
+    parser = Parser(_read_text(path), str(path))
+    if not parser.has_version:
+        raise parser.scanner.expected(f"the version line '{syntax.MAGIC} {syntax.VERSION}'")
+    weights = weights or _sidecar(path, parser)
+    return parser.read(None if weights is None else read_safetensors(weights))
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > _MAX_TEXT_BYTES:
+            raise ModelError(f"{path}: the text is larger than {_MAX_TEXT_BYTES >> 20} MB")
+        data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    except OSError as error:
+        raise ModelError(f"{path}: cannot be read: {error.strerror}") from None
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        lines = data[: error.start].decode().split("\n")
+        message = "the text is not UTF-8; save it in that encoding"
+        raise ParseError(message, len(lines), len(lines[-1]) + 1, str(path)) from None
+
+
+def _sidecar(path: Path, parser: Parser) -> Path | None:
+    name = parser.weights_file
+    if name is None:
+        return None
+    sidecar = path.parent / name
+    if re.search(r"[/\\\0]", name) or sidecar.name != name or not name.endswith(_SIDECAR_SUFFIX):
+        problem = f"must be a {_SIDECAR_SUFFIX} file in the same folder"
+    elif not os.path.isfile(sidecar):
+        problem = "are missing; put them beside this file"
+    elif sidecar.resolve().parent not in (path.parent.resolve(), path.resolve().parent):
+        problem = "are a link to another folder"
+    else:
+        return sidecar
+    message = f"the weights {syntax.to_json(name)} {problem}, or give --weights"
+    raise parser.scanner.error(message, parser.weights_position)

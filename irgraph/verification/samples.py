@@ -1,0 +1,127 @@
+"""Seeded inputs that fit a model."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from irgraph import ops
+from irgraph.errors import IRError, RunError
+from irgraph.ir import dims
+from irgraph.ir.axes import UNLABELLED
+from irgraph.ir.graph import Graph, Node, Value
+from irgraph.ir.op import Env
+from irgraph.ir.specialising import specialise
+from irgraph.ir.types import Array
+
+# What to try for a free size other than the batch: small and odd first, then the round numbers
+# that networks with skip connections or large windows need.
+_CANDIDATE_SIZES = (13, 18, 37, 46, 32, 64, 96, 128, 192, 256, 384, 512, 1024, 4096, 16000)
+_SMALL_SIZES = (8, 6, 4, 3, 2, 1)
+_BATCHES = (2, 3)
+_INTEGER_RANGE = 10
+
+
+def seeded_samples(graph: Graph, seed: int) -> list[list[Array]]:
+    """Two sets of inputs, of different sizes where sizes are free."""
+    rng = np.random.default_rng(seed)
+    return [random_inputs(graph, sizes, rng) for sizes in _two_sizes(graph)]
+
+
+def random_inputs(graph: Graph, sizes: Mapping[str, int], rng: np.random.Generator) -> list[Array]:
+    shape = Env({}, sizes).shape
+    return [_random_array(value, shape(value.shape), sizes, rng) for value in graph.inputs]
+
+
+def _random_array(
+    value: Value, shape: tuple[int, ...], sizes: Mapping[str, int], rng: np.random.Generator
+) -> Array:
+    dtype = value.dtype
+    if (limit := _index_limit(value, sizes)) is not None:
+        largest = np.iinfo(dtype.numpy).max if dtype.is_integer else limit
+        data = rng.integers(0, min(limit, largest + 1), shape)
+    elif dtype.is_float:
+        data = rng.standard_normal(shape)
+    elif dtype.is_integer:
+        data = rng.integers(0, 256 if dtype.numpy == np.uint8 else _INTEGER_RANGE, shape)
+    else:
+        data = rng.random(shape) < 0.75
+    return np.asarray(data).astype(dtype.numpy)
+
+
+def _index_limit(value: Value, sizes: Mapping[str, int]) -> int | None:
+    """The length of the shortest table that the input selects from, if it is an index."""
+    limits: list[int] = []
+    pending, seen = [value], {value}
+    while pending:
+        current = pending.pop()
+        for node in current.users:
+            lengths = (dims.substitute(n, sizes) for n in _indexed_lengths(node, current))
+            limits += [length for length in lengths if isinstance(length, int) and length > 0]
+            fresh = [result for result in _carriers(node, current) if result not in seen]
+            seen.update(fresh)
+            pending += fresh
+    return min(limits) if limits and value.dtype.numpy != bool else None
+
+
+def _indexed_lengths(node: Node, value: Value) -> dims.Shape:
+    op = node.op
+    if isinstance(op, ops.Gather | ops.GatherElements) and op.indices is value:
+        return (op.x.shape[op.axis],)
+    if isinstance(op, ops.GatherND) and op.indices is value and isinstance(value.shape[-1], int):
+        return op.x.shape[op.batch_rank : op.batch_rank + value.shape[-1]]
+    return ()
+
+
+def _carriers(node: Node, value: Value) -> tuple[Value, ...]:
+    """The values through which `node` may pass an index on."""
+    op = node.op
+    if isinstance(op, ops.Scan):
+        return tuple(b for a, b in zip(op.operands, op.body.inputs, strict=True) if a is value)
+    if _indexed_lengths(node, value):
+        return ()
+    arithmetic = isinstance(op, ops.Elementwise) and node.result.dtype.is_integer
+    return node.results if arithmetic or isinstance(op, ops.Movement | ops.Cast) else ()
+
+
+def _two_sizes(graph: Graph) -> list[dict[str, int]]:
+    is_batch = {
+        name: axes[axis] == "N" or (axis == 0 and axes[0] == UNLABELLED)
+        for name, (value, axis) in graph.symbol_sources().items()
+        if value.node is None and (axes := value.type.axes)
+    }
+    others = [name for name in is_batch if not is_batch[name]]
+    fitting = (sizes for sizes in _assignments(others) if _fits(graph, sizes))
+    found = list(itertools.islice(fitting, 2))
+    samples: list[dict[str, int]] = []
+    for sizes, batch in zip(found * 2, _BATCHES, strict=False):
+        batched = (dict.fromkeys(is_batch, size) | sizes for size in (batch, 1))
+        samples += itertools.islice((each for each in batched if _fits(graph, each)), 1)
+    if not samples:
+        raise RunError("no input sizes were found that fit the model; give inputs, or fix a shape")
+    return samples
+
+
+def _assignments(names: Sequence[str]) -> Iterator[dict[str, int]]:
+    """Values to try. Unequal ones come first, since they expose a swap of axes."""
+    if not names:
+        yield {}
+        return
+    for size in _CANDIDATE_SIZES:
+        step = 32 if size % 32 == 0 else 3
+        yield {name: size + step * (index % 3) for index, name in enumerate(names)}
+    yield from (dict.fromkeys(names, size) for size in (*_CANDIDATE_SIZES, *_SMALL_SIZES))
+
+
+def _fits(graph: Graph, sizes: Mapping[str, int]) -> bool:
+    """Whether the type rules hold with these sizes, and no tensor is left empty by them."""
+    if not sizes:
+        return True
+    try:
+        specialised = specialise(graph, sizes)
+    except IRError:
+        return False
+    pairs = zip(graph, specialised, strict=True)
+    return all(0 in old.result.shape or 0 not in new.result.shape for old, new in pairs)
