@@ -1,0 +1,64 @@
+"""Batch and local response normalisation."""
+
+from __future__ import annotations
+
+from irgraph import ops
+from irgraph.frontends.tensorflow.converters import tf_op
+from irgraph.frontends.tensorflow.operation import TFOp
+from irgraph.frontends.tensorflow.ops.windows import read_layout
+from irgraph.ir import dims
+from irgraph.ir.builder import Builder
+from irgraph.ir.graph import Value
+
+
+@tf_op("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+def fused_batch_norm(
+    op: TFOp, b: Builder, x: Value, scale: Value, offset: Value, mean: Value, variance: Value
+) -> list[Value]:
+    axis = read_layout(op, x).index("C")
+    epsilon, factor = op.attribute("epsilon", 1e-4), op.attribute("exponential_avg_factor", 1.0)
+    # Half-precision data is normalised in the precision of its parameters.
+    wide = b.cast(x, scale.dtype)
+    if not op.attribute("is_training", True):
+        y = b.emit(ops.BatchNorm(wide, scale, offset, mean, variance, axis=axis, epsilon=epsilon))
+        return [b.cast(y, x.dtype), mean, variance]
+    others = [other for other in range(x.rank) if other != axis]
+    centre = b.reduce(ops.ReduceMean, wide, others, keepdims=True)
+    centred = b.sub(wide, centre)
+    spread = b.reduce(ops.ReduceMean, b.mul(centred, centred), others, keepdims=True)
+    standard = b.div(centred, b.emit(ops.Sqrt(b.add(spread, epsilon))))
+    y = b.emit(ops.ScaleBias(standard, scale, offset, axis=axis))
+
+    def updated(running: Value, batch: Value) -> Value:
+        batch = b.squeeze(batch, others)
+        return batch if factor == 1 else b.add(b.mul(running, 1 - factor), b.mul(batch, factor))
+
+    count = dims.product(x.shape[other] for other in others)
+    unbiased = b.div(b.mul(spread, count), dims.maximum(count - 1, 1))
+    return [b.cast(y, x.dtype), updated(mean, centre), updated(variance, unbiased)]
+
+
+@tf_op("BatchNormWithGlobalNormalization")
+def global_batch_norm(
+    op: TFOp, b: Builder, x: Value, mean: Value, variance: Value, beta: Value, gamma: Value
+) -> Value:
+    scale = gamma if op.attribute("scale_after_normalization") else None
+    epsilon = op.attribute("variance_epsilon")
+    return b.emit(ops.BatchNorm(x, scale, beta, mean, variance, axis=x.rank - 1, epsilon=epsilon))
+
+
+@tf_op("LRN")
+def local_response_norm(op: TFOp, b: Builder, x: Value) -> Value:
+    # A radius beyond the channels reaches nothing more.
+    radius, channels = op.attribute("depth_radius", 5), x.shape[-1]
+    radius = min(radius, channels - 1) if isinstance(channels, int) else radius
+    return b.emit(
+        ops.LRN(
+            x,
+            layout="NHWC",
+            size=2 * radius + 1,
+            alpha=op.attribute("alpha", 1.0),
+            beta=op.attribute("beta", 0.5),
+            bias=op.attribute("bias", 1.0),
+        )
+    )

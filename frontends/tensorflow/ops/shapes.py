@@ -1,0 +1,98 @@
+"""Ops that read a shape, or make a tensor from one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from irgraph import ops
+from irgraph.errors import ModelError, UnsupportedError
+from irgraph.frontends.tensorflow.converters import tf_op
+from irgraph.frontends.tensorflow.operation import TFOp
+from irgraph.ir import dims
+from irgraph.ir.axes import (
+    normalize_axis,
+)
+from irgraph.ir.builder import Builder
+from irgraph.ir.dims import FreeSize
+from irgraph.ir.graph import Value
+from irgraph.ir.types import DType, broadcast_shapes
+
+
+@tf_op("Shape", "ShapeN")
+def shape(op: TFOp, b: Builder, *inputs: Value) -> list[Value]:
+    return [b.sizes(x.shape, op.attribute("out_type", DType.I32)) for x in inputs]
+
+
+@tf_op("Size")
+def size(op: TFOp, b: Builder, x: Value) -> Value:
+    return b.sizes(x.type.size, op.attribute("out_type", DType.I32))
+
+
+@tf_op("Rank")
+def rank(op: TFOp, b: Builder, x: Value) -> Value:
+    return b.sizes(x.rank, DType.I32)
+
+
+@tf_op("BroadcastArgs")
+def broadcast_args(op: TFOp, b: Builder, left: Value, right: Value) -> Value:
+    return b.sizes(broadcast_shapes(op.sizes(left), op.sizes(right)), left.dtype)
+
+
+@tf_op("BroadcastTo")
+def broadcast_to(op: TFOp, b: Builder, x: Value, shape: Value) -> Value:
+    return b.broadcast_to(x, op.sizes(shape))
+
+
+@tf_op("Fill")
+def fill(op: TFOp, b: Builder, shape: Value, value: Value) -> Value:
+    op.attribute("index_type", DType.I32)
+    return b.broadcast_to(b.reshape(value, ()), op.sizes(shape))
+
+
+@tf_op("ZerosLike", "OnesLike")
+def filled_like(op: TFOp, b: Builder, x: Value) -> Value:
+    return b.full(x.shape, op.type == "OnesLike", x.dtype)
+
+
+@tf_op("Range")
+def arange(op: TFOp, b: Builder, start: Value, limit: Value, delta: Value) -> Value:
+    distance = b.sub(limit, start)
+    if start.dtype.is_float:
+        count = b.cast(b.emit(ops.Ceil(b.div(distance, delta))), DType.I64)
+    else:
+        count = b.emit(ops.Neg(b.binary(ops.FloorDiv, b.emit(ops.Neg(distance)), delta)))
+    steps = b.cast(b.emit(ops.Range(op.size(b.maximum(count, 0)))), start.dtype)
+    steps = steps if ops.constant_scalar(delta) == 1 else b.mul(steps, delta)
+    return steps if ops.constant_scalar(start) == 0 else b.add(steps, start)
+
+
+@tf_op("LinSpace")
+def linspace(op: TFOp, b: Builder, start: Value, stop: Value, num: Value) -> Value:
+    count = op.size(num)
+    delta = b.div(b.sub(stop, start), dims.maximum(count - 1, 1))
+    return b.add(b.mul(b.cast(b.emit(ops.Range(count)), start.dtype), delta), start)
+
+
+@tf_op("Reshape")
+def reshape(op: TFOp, b: Builder, x: Value, shape: Value) -> Value:
+    return b.reshape(x, op.sizes(shape))
+
+
+@tf_op("ExpandDims")
+def expand_dims(op: TFOp, b: Builder, x: Value, axis: Value) -> Value:
+    return b.expand_dims(x, op.integer(axis))
+
+
+@tf_op("Squeeze")
+def squeeze(op: TFOp, b: Builder, x: Value) -> Value:
+    axes: Sequence[int] = op.attribute("squeeze_dims", ())
+    if axes:
+        if not all(dims.may_equal(x.shape[normalize_axis(axis, x.rank)], 1) for axis in axes):
+            raise ModelError(f"the axes {list(axes)} of {x.type} do not all have size 1")
+        return b.squeeze(x, axes)
+    if any(isinstance(size, FreeSize) and not dims.always_at_most(2, size) for size in x.shape):
+        raise UnsupportedError(
+            f"it drops every axis of size 1, so its rank depends on the free sizes of {x.type}; "
+            "give the input fixed sizes"
+        )
+    return b.reshape(x, [size for size in x.shape if size != 1])
