@@ -1,0 +1,144 @@
+"""Rules that turn an op with no spelling into ops that have one. They are offered only those."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from irgraph import ops
+from irgraph.backends.caffe2.spellings.table import ANY, FLOATS, NUMBERS, data_type
+from irgraph.ir.axes import invert
+from irgraph.ir.builder import Builder
+from irgraph.ir.graph import Value
+from irgraph.ir.op import Op
+from irgraph.ir.rewriting import Rewriter, RuleFunction
+from irgraph.ir.types import DType
+from irgraph.ops.movement import slice_extent
+
+_NARROW = ANY - NUMBERS
+_EXACT_FLOAT32_BITS = 24
+
+
+def widen_narrow_types(
+    op: ops.Elementwise | ops.Reduce | ops.AlongAxis | ops.Transpose | ops.BroadcastTo | ops.MatMul,
+    b: Rewriter,
+) -> Value | None:
+    """Compute with booleans and small integers as int32. The cast back wraps as they would."""
+    if data_type(op) not in _NARROW or isinstance(op, ops.Cast):
+        return None
+    return _computed_as(DType.I32, op, b)
+
+
+def widen_running_results(op: ops.ReduceProd | ops.CumSum, b: Rewriter) -> Value | None:
+    """Caffe2 has products and running sums of int64, but not of int32."""
+    return _computed_as(DType.I64, op, b) if op.x.dtype is DType.I32 else None
+
+
+def _computed_as(dtype: DType, op: Op, b: Rewriter) -> Value:
+    narrow = data_type(op)
+    widened = op.map_operands(lambda v: b.cast(v, dtype) if v.dtype is narrow else v)
+    return b.cast(b.emit(widened), b.result.dtype)
+
+
+def select_integer_extreme(op: ops.Maximum | ops.Minimum, b: Rewriter) -> Value | None:
+    """Max and Min take only floats."""
+    if op.x.dtype not in NUMBERS:
+        return None
+    if_less, otherwise = (op.y, op.x) if isinstance(op, ops.Maximum) else (op.x, op.y)
+    return b.where(b.less(op.x, op.y), if_less, otherwise)
+
+
+def move_axes_last(op: ops.Softmax | ops.ReduceMax | ops.ReduceMin, b: Rewriter) -> Value | None:
+    """These are right only along the innermost axes."""
+    if op.x.dtype not in (FLOATS if isinstance(op, ops.Reduce) else [DType.F32]):
+        return None
+    axes = op.axes if isinstance(op, ops.Reduce) else (op.axis,)
+    perm = (*(axis for axis in range(op.x.rank) if axis not in axes), *axes)
+    moved = op.permuted(perm, lambda x: b.transpose(x, perm))
+    return b.transpose(b.emit(moved), invert(perm))
+
+
+def gather_strided_slice(op: ops.Slice, b: Rewriter) -> Value | None:
+    """Slice has no step."""
+    if op.x.dtype not in ANY:
+        return None
+    x = op.x
+    for axis, start, stop, step in op.ranges:
+        if step == 1:
+            x = b.slice(x, axis, start, stop)
+        else:
+            first, count = slice_extent(x.shape[axis], start, stop, step)
+            x = b.emit(ops.Gather(x, b.add(b.mul(b.emit(ops.Range(count)), step), first), axis))
+    return x
+
+
+def _flipped(b: Builder, x: Value, axis: int) -> Value:
+    return b.slice(x, axis, step=-1)
+
+
+def plain_cumsum(op: ops.CumSum, b: Rewriter) -> Value | None:
+    """Reverse and shift around a sum that does neither."""
+    if op.reverse:
+        forward = replace(op, x=_flipped(b, op.x, op.axis), reverse=False)
+        return _flipped(b, b.emit(forward), op.axis)
+    if op.exclusive:
+        shifted = b.narrow(b.pad(op.x, {op.axis: (1, 0)}), op.axis, 0, op.x.shape[op.axis])
+        return b.emit(ops.CumSum(shifted, op.axis))
+    return None
+
+
+def scan_forwards(op: ops.Scan, b: Rewriter) -> list[Value] | None:
+    """A loop can only append to its outputs."""
+    if not op.reverse:
+        return None
+    sequences = tuple(_flipped(b, value, 0) for value in op.sequences)
+    results, count = b.emit_all(replace(op, sequences=sequences, reverse=False)), len(op.states)
+    return [*results[:count], *(_flipped(b, value, 0) for value in results[count:])]
+
+
+def integer_top_k(op: ops.TopK, b: Rewriter) -> list[Value] | None:
+    """TopK takes only float32, but is stable: sort by digits that fit, the lowest first."""
+    if op.x.dtype not in ANY - FLOATS:
+        return None
+    last, base = op.x.rank - 1, 2**_EXACT_FLOAT32_BITS
+    rest = b.cast(op.x, DType.I64)
+    positions = b.broadcast_to(b.emit(ops.Range(op.x.shape[last])), op.x.shape)
+    for _ in range(op.x.dtype.numpy.itemsize * 8 // _EXACT_FLOAT32_BITS):
+        digits = b.cast(b.binary(ops.Mod, rest, base), DType.F32)
+        order = b.emit_all(ops.TopK(digits, op.x.shape[last]))[1]
+        rest = b.emit(ops.GatherElements(b.binary(ops.FloorDiv, rest, base), order, last))
+        positions = b.emit(ops.GatherElements(positions, order, last))
+    best = b.emit_all(ops.TopK(b.cast(rest, DType.F32), op.k))[1]
+    positions = b.emit(ops.GatherElements(positions, best, last))
+    return [b.emit(ops.GatherElements(op.x, positions, last)), positions]
+
+
+def as_image_convolution(op: ops.Convolution, b: Rewriter) -> Value | None:
+    """Convolve a sequence as an image of one row."""
+    if op.layout != "NCT" or op.weight_layout[2] != "T" or op.x.dtype is not DType.F32:
+        return None
+    flat = replace(
+        op,
+        x=b.expand_dims(op.x, 2),
+        weight=b.expand_dims(op.weight, 2),
+        layout="NCHW",
+        weight_layout=op.weight_layout[:2] + "HW",
+        strides=(1, *op.strides),
+        dilations=(1, *op.dilations),
+        pads=op.pads if isinstance(op.pads, str) else ((0, 0), *op.pads),
+    )
+    if isinstance(flat, ops.ConvTranspose) and flat.output_padding:
+        flat = replace(flat, output_padding=(0, *flat.output_padding))
+    return b.squeeze(b.emit(flat), [2])
+
+
+LOWERINGS: tuple[RuleFunction, ...] = (
+    widen_narrow_types,
+    widen_running_results,
+    select_integer_extreme,
+    move_axes_last,
+    gather_strided_slice,
+    plain_cumsum,
+    scan_forwards,
+    integer_top_k,
+    as_image_convolution,
+)

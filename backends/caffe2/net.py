@@ -1,0 +1,113 @@
+"""A Caffe2 net before it is written: operators that read and write blobs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import TypeAlias
+
+from irgraph.ir import dims
+from irgraph.ir.dims import Dim
+from irgraph.ir.tensors import Tensor
+from irgraph.ir.types import DType, TensorType
+
+DATA_TYPES = {
+    DType.F32: 1,
+    DType.I32: 2,
+    DType.BOOL: 5,
+    DType.U8: 6,
+    DType.I8: 7,
+    DType.U16: 8,
+    DType.I16: 9,
+    DType.I64: 10,
+    DType.F64: 13,
+}
+"""The code of each type that Caffe2 can compute with on a CPU."""
+
+_TYPICAL_FREE_SIZE = 256
+
+
+class Device(IntEnum):
+    CPU = 0
+    IDEEP = 5
+
+
+@dataclass(eq=False)
+class Blob:
+    """A tensor in Caffe2's workspace."""
+
+    name: str
+    """A wish, which is made unique when the net is written; exact for inputs and outputs."""
+    type: TensorType | None = None
+    """Absent for the steps within one op's spelling."""
+    data: Tensor | None = None
+    """What the init net fills it with."""
+    pinned: bool = False
+    """Whether its memory must stay its own."""
+    device: Device = Device.CPU
+
+
+@dataclass(frozen=True)
+class Subnet:
+    """The body of a loop."""
+
+    operators: Sequence[Operator]
+
+
+Argument: TypeAlias = int | float | str | Sequence[int] | Tensor | Subnet
+"""Caffe2 is strict about kinds: a float argument must not be given as an int."""
+
+
+@dataclass(eq=False)
+class Operator:
+    type: str
+    inputs: list[Blob]
+    outputs: list[Blob]
+    arguments: dict[str, Argument] = field(default_factory=dict)
+    name: str = ""
+    engine: str = ""
+    device: Device = Device.CPU
+
+    def integers(self, argument: str) -> tuple[int, ...]:
+        """A list argument, which is empty if absent."""
+        numbers = self.arguments.get(argument, ())
+        assert isinstance(numbers, tuple | list)
+        return tuple(numbers)
+
+
+@dataclass
+class Net:
+    name: str
+    inputs: list[Blob]
+    operators: list[Operator]
+    outputs: list[Blob]
+
+    def constants(self) -> list[Blob]:
+        """The blobs that the init net must fill."""
+        read = (blob for operator in self.operators for blob in operator.inputs)
+        return list(dict.fromkeys(blob for blob in read if blob.data is not None))
+
+    def remove_unused_operators(self) -> None:
+        needed, kept = set(self.outputs), []
+        for operator in reversed(self.operators):
+            if needed.intersection(operator.outputs):
+                needed.update(operator.inputs)
+                kept.append(operator)
+        self.operators = kept[::-1]
+
+
+def walk(operators: Iterable[Operator]) -> Iterator[Operator]:
+    """Every operator, those inside loops included."""
+    for operator in operators:
+        yield operator
+        for argument in operator.arguments.values():
+            if isinstance(argument, Subnet):
+                yield from walk(argument.operators)
+
+
+def typical(size: Dim) -> int:
+    """A size to plan with. Plans that use it affect speed and memory, never results."""
+    guess = dims.substitute(size, dict.fromkeys(dims.symbols(size), _TYPICAL_FREE_SIZE))
+    assert isinstance(guess, int)
+    return guess

@@ -1,0 +1,131 @@
+"""From a net to the two protobuf messages that Caffe2 loads."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from irgraph.backends.caffe2 import schema
+from irgraph.backends.caffe2.net import DATA_TYPES, Argument, Blob, Device, Net, Operator, Subnet
+from irgraph.backends.wire import SIZE_LIMIT, Message, varint
+from irgraph.errors import UnsupportedError
+from irgraph.ir.tensors import Tensor
+from irgraph.ir.types import Array, DType
+
+_FILLS = {
+    DType.F32: "GivenTensorFill",
+    DType.I32: "GivenTensorIntFill",
+    DType.I64: "GivenTensorInt64Fill",
+    DType.BOOL: "GivenTensorBoolFill",
+}
+_SINGLES_IN_A_DOUBLE = 3
+
+
+def write_nets(net: Net) -> tuple[Message, Message]:
+    """The init net and the predict net. Float weights are not loaded until these are streamed."""
+    writer = _Writer([*net.inputs, *net.outputs])
+    constants = net.constants()
+    # `CreateNet`, unlike `Predictor`, wants the inputs to exist before they are fed.
+    placeholders = [Operator("ConstantFill", [], [blob], {"shape": [1]}) for blob in net.inputs]
+    fills = [operator for blob in constants for operator in _fill(blob)]
+    init_net = writer.net(f"{net.name}_init", [*fills, *placeholders])
+    if init_net.size > SIZE_LIMIT:
+        raise UnsupportedError(
+            f"the weights take {init_net.size / 2**30:.2f} GiB, but Caffe2 cannot load an init net "
+            "of 2 GiB or more; the targets onnx and pytorch have no such limit"
+        )
+    predict_net = writer.net(net.name or "model", net.operators)
+    # `Predictor` feeds by position, so the real inputs come first.
+    predict_net.text(schema.NetDef.EXTERNAL_INPUT, *map(writer.name, [*net.inputs, *constants]))
+    predict_net.text(schema.NetDef.EXTERNAL_OUTPUT, *map(writer.name, net.outputs))
+    return init_net, predict_net
+
+
+def _fill(blob: Blob) -> Iterator[Operator]:
+    """The operators that give a constant its numbers."""
+    data = blob.data
+    assert data is not None
+
+    def given(kind: str, target: Blob, values: Tensor) -> Operator:
+        arguments: dict[str, Argument] = {"shape": data.shape, "values": values}
+        return Operator(kind, [], [target], arguments, device=blob.device)
+
+    if data.dtype in _FILLS:
+        yield given(_FILLS[data.dtype], blob, data)
+    elif data.dtype is DType.F64:
+        # Even the fill of doubles reads float32 arguments.
+        terms = [Blob(f"{blob.name}_term") for _ in range(_SINGLES_IN_A_DOUBLE)]
+        for index, term in enumerate(terms):
+            values = Tensor(DType.F32, data.shape, partial(_single_term, data, index))
+            yield given("GivenTensorDoubleFill", term, values)
+        yield Operator("Sum", terms, [blob])
+    else:
+        wide = Blob(f"{blob.name}_int32")
+        yield given(_FILLS[DType.I32], wide, data)
+        yield Operator("Cast", [wide], [blob], {"to": DATA_TYPES[data.dtype]})
+
+
+def _single_term(data: Tensor, index: int) -> Array:
+    """One of the float32 numbers whose sum is a double, largest first."""
+    rest = data.load()
+    for _ in range(index):
+        rest = np.where(np.isfinite(rest), rest, 0)
+        rest = rest - rest.astype(np.float32)
+    return rest
+
+
+class _Writer:
+    def __init__(self, boundary: list[Blob]) -> None:
+        self._names = {blob: blob.name for blob in boundary}
+        self._taken = set(self._names.values())
+        self._repeats: Counter[str] = Counter()
+
+    def name(self, blob: Blob) -> str:
+        if blob not in self._names:
+            name = blob.name
+            while name in self._taken:
+                self._repeats[blob.name] += 1
+                name = f"{blob.name}_{self._repeats[blob.name]}"
+            self._names[blob] = name
+            self._taken.add(name)
+        return self._names[blob]
+
+    def net(self, name: str, operators: Iterable[Operator]) -> Message:
+        message = Message().text(schema.NetDef.NAME, name)
+        for operator in operators:
+            message.nested(schema.NetDef.OP, self._operator(operator))
+        return message
+
+    def _operator(self, operator: Operator) -> Message:
+        fields = schema.OperatorDef
+        message = Message().text(fields.INPUT, *map(self.name, operator.inputs))
+        message.text(fields.OUTPUT, *map(self.name, operator.outputs))
+        if operator.name:
+            message.text(fields.NAME, operator.name)
+        message.text(fields.TYPE, operator.type)
+        for name, value in operator.arguments.items():
+            message.nested(fields.ARG, self._argument(name, value))
+        if operator.device is not Device.CPU:
+            device = Message().integer(schema.DeviceOption.DEVICE_TYPE, operator.device)
+            message.nested(fields.DEVICE_OPTION, device)
+        return message.text(fields.ENGINE, operator.engine) if operator.engine else message
+
+    def _argument(self, name: str, value: Argument) -> Message:
+        fields = schema.Argument
+        message = Message().text(fields.NAME, name)
+        if isinstance(value, int | np.integer):
+            return message.integer(fields.I, value)
+        if isinstance(value, float):
+            with np.errstate(over="ignore"):
+                return message.real(fields.F, float(np.float32(value)))
+        if isinstance(value, str):
+            return message.text(fields.S, value)
+        if isinstance(value, Subnet):
+            return message.nested(fields.N, self.net(name, value.operators))
+        if isinstance(value, Tensor) and value.dtype is DType.F32:
+            return message.raw(fields.FLOATS, value)
+        numbers = value.load().ravel().tolist() if isinstance(value, Tensor) else value
+        return message.text(fields.INTS, b"".join(map(varint, numbers)))
