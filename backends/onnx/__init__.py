@@ -1,0 +1,5 @@
+"""The ONNX backend."""
+
+from irgraph.backends.onnx.backend import OnnxBackend
+
+__all__ = ["OnnxBackend"]
