@@ -18,7 +18,8 @@ from irgraph.ir.text.printer import Printer
 from irgraph.ir.verifier import check_graph
 from irgraph.pipelines import Pipeline, run_pass
 from irgraph.plugins import load_plugins
-from irgraph.verification.comparison import TOLERANCE, compare, in_order_of
+from irgraph.verification.boundary import Boundary
+from irgraph.verification.comparison import TOLERANCE, compare
 from irgraph.verification.samples import seeded_samples
 
 __all__ = ["check_pass"]
@@ -38,21 +39,21 @@ def check_pass(
 
     Without `after`, they must change nothing. Names, origins and the order of independent nodes
     do not count, and a constant written `any` or `random` in `after` matches any data of its type.
-    Where the passes reorder the axes of an input or output, its labels say how to compare it.
     """
     __tracebackhide__ = True
     load_plugins(())
     original, _ = _read(before, "<before>")
     expected, wildcards = (original, set()) if after is None else _read(after, "<after>")
     actual = original.copy()
-    for each in Pipeline([passes] if isinstance(passes, Pass | str) else passes).passes:
+    pipeline = Pipeline([passes] if isinstance(passes, Pass | str) else passes)
+    for each in pipeline.passes:
         run_pass(each, actual, check=True)
     _check_round_trip(actual)
     if mismatch := _Matcher(wildcards).graphs(actual, expected):
         lines = difflib.ndiff(str(expected).splitlines(), str(actual).splitlines())
         diff = "\n".join(line for line in lines if not line.startswith("?"))
         raise AssertionError(f"{mismatch}\n(- expected, + found)\n{diff}")
-    _check_numbers(original, actual, tolerance)
+    _check_numbers(original, actual, Boundary.of(original, pipeline), tolerance)
     return actual
 
 
@@ -71,12 +72,10 @@ def _check_round_trip(graph: Graph) -> None:
         raise AssertionError(f"the text changes when it is parsed back:\n{text}\n{again}")
 
 
-def _check_numbers(original: Graph, changed: Graph, tolerance: float) -> None:
+def _check_numbers(original: Graph, changed: Graph, boundary: Boundary, tolerance: float) -> None:
     __tracebackhide__ = True
     for inputs in seeded_samples(original, seed=0):
-        given = map(in_order_of, inputs, original.inputs, changed.inputs)
-        outputs = run(changed, list(given), {})
-        found = map(in_order_of, outputs, changed.outputs, original.outputs)
+        found = boundary.source_outputs(run(changed, boundary.target_inputs(inputs), {}))
         wanted = run(original, inputs, {})
         for name, got, want in zip(original.output_names, found, wanted, strict=True):
             if want.size and want.dtype.kind == "f" and np.isnan(want).all():

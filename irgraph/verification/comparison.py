@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from irgraph.ir.axes import UNLABELLED, channels_first, channels_last, permutation_between
-from irgraph.ir.graph import Value
 from irgraph.ir.types import Array
 
 TOLERANCE = 1e-4
 """The largest error allowed in float32, as a share of the largest expected magnitude."""
+
+HALF_TOLERANCE = 5e-2
+"""The same for a model that computes in float16, which keeps about three digits a layer."""
+
+_MAX_PERMUTED_RANK = 6
 
 
 @dataclass(frozen=True)
@@ -50,16 +55,16 @@ def compare(found: Array, expected: Array) -> Difference:
     return Difference(distance / largest if largest else distance)
 
 
-def in_order_of(array: Array, source: Value, target: Value) -> Array:
-    """The numbers of `source`, transposed to the axis order of `target`, its counterpart."""
-    ours, theirs = source.type.axes, target.type.axes
-    if array.ndim != len(ours) or len(ours) != len(theirs):
-        return array
-    if UNLABELLED not in ours and len(set(ours)) == len(ours) and sorted(ours) == sorted(theirs):
-        return array.transpose(permutation_between(ours, theirs))
-    if source.shape != target.shape and 3 <= array.ndim <= 5:
-        first, last = channels_first(array.ndim), channels_last(array.ndim)
-        for perm in permutation_between(first, last), permutation_between(last, first):
-            if source.type.permuted(perm).shape == target.shape:
-                return array.transpose(perm)
-    return array
+def largest_error(found: Sequence[Array], expected: Sequence[Array]) -> float:
+    if len(found) != len(expected):
+        return math.inf
+    return max((difference.error for difference in map(compare, found, expected)), default=0.0)
+
+
+def compare_in_any_order(found: Array, expected: Array) -> Difference:
+    """For a layer's numbers, which a pass may have transposed: the closest that any order comes."""
+    if found.ndim != expected.ndim or found.ndim > _MAX_PERMUTED_RANK:
+        return compare(found, expected)
+    views = (found.transpose(perm) for perm in itertools.permutations(range(found.ndim)))
+    fitting = [view for view in views if view.shape == expected.shape] or [found]
+    return min((compare(view, expected) for view in fitting), key=lambda each: each.error)

@@ -14,7 +14,7 @@ from irgraph.ir.axes import UNLABELLED
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.op import Env
 from irgraph.ir.specialising import specialise
-from irgraph.ir.types import Array
+from irgraph.ir.types import Array, DType
 
 # What to try for a free size other than the batch: small and odd first, then the round numbers
 # that networks with skip connections or large windows need.
@@ -27,10 +27,18 @@ _INTEGER_RANGE = 10
 def seeded_samples(graph: Graph, seed: int) -> list[list[Array]]:
     """Two sets of inputs, of different sizes where sizes are free."""
     rng = np.random.default_rng(seed)
-    return [random_inputs(graph, sizes, rng) for sizes in _two_sizes(graph)]
+    return [_random_inputs(graph, sizes, rng) for sizes in _two_sizes(graph)]
 
 
-def random_inputs(graph: Graph, sizes: Mapping[str, int], rng: np.random.Generator) -> list[Array]:
+def inputs_like(graph: Graph, inputs: Sequence[Array], seed: int) -> list[Array]:
+    """Other inputs of the same shapes."""
+    arrays = dict(zip(graph.inputs, inputs, strict=True))
+    sources = graph.symbol_sources().items()
+    sizes = {name: arrays[value].shape[axis] for name, (value, axis) in sources if value in arrays}
+    return _random_inputs(graph, sizes, np.random.default_rng([seed, 1]))
+
+
+def _random_inputs(graph: Graph, sizes: Mapping[str, int], rng: np.random.Generator) -> list[Array]:
     shape = Env({}, sizes).shape
     return [_random_array(value, shape(value.shape), sizes, rng) for value in graph.inputs]
 
@@ -45,7 +53,7 @@ def _random_array(
     elif dtype.is_float:
         data = rng.standard_normal(shape)
     elif dtype.is_integer:
-        data = rng.integers(0, 256 if dtype.numpy == np.uint8 else _INTEGER_RANGE, shape)
+        data = rng.integers(0, 256 if dtype is DType.U8 else _INTEGER_RANGE, shape)
     else:
         data = rng.random(shape) < 0.75
     return np.asarray(data).astype(dtype.numpy)
@@ -63,7 +71,7 @@ def _index_limit(value: Value, sizes: Mapping[str, int]) -> int | None:
             fresh = [result for result in _carriers(node, current) if result not in seen]
             seen.update(fresh)
             pending += fresh
-    return min(limits) if limits and value.dtype.numpy != bool else None
+    return min(limits) if limits and value.dtype is not DType.BOOL else None
 
 
 def _indexed_lengths(node: Node, value: Value) -> dims.Shape:

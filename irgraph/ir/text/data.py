@@ -80,7 +80,7 @@ class TensorReader:
         if nesting not in ((), type.shape, (type.size,)):
             message = f"numbers in the shape {list(nesting)} do not fill {type}"
             raise self._scanner.error(message, start)
-        dtype, shape = self._generated(type, start)
+        _, shape = self._generated(type, start)
         return Tensor.of(array.reshape(shape) if nesting else np.broadcast_to(array[0], shape))
 
     def _elements(self, numbers: list[Any]) -> tuple[int, ...]:

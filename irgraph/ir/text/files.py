@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from irgraph.errors import ModelError, ParseError
@@ -13,9 +14,9 @@ from irgraph.ir.text.parser import Parser
 from irgraph.ir.text.printer import Printer
 from irgraph.ir.text.scanner import BLANK
 from irgraph.ir.text.sidecar import read_safetensors, write_safetensors
-from irgraph.output import staged_file
+from irgraph.output import staged_files
 
-_SIDECAR_SUFFIX = ".safetensors"
+SIDECAR_SUFFIX = ".safetensors"
 _MAX_TEXT_BYTES = 1 << 28
 _SNIFFED_BYTES = 1 << 16
 _START = re.compile(rf"{BLANK.pattern}(?:{syntax.MAGIC}\b|graph\b[^(\n]*\(\s*%)")
@@ -23,12 +24,19 @@ _START = re.compile(rf"{BLANK.pattern}(?:{syntax.MAGIC}\b|graph\b[^(\n]*\(\s*%)"
 
 def save_ir(graph: Graph, path: str | os.PathLike[str]) -> None:
     """Write the text form to `path`, and any large constants to `path` + ".safetensors"."""
-    printer = Printer(graph)
-    with staged_file(Path(path)) as staged:
-        sidecar = staged.name + _SIDECAR_SUFFIX if printer.stored else ""
-        if sidecar:
-            write_safetensors(staged.with_name(sidecar), printer.stored)
-        staged.write_bytes(f"{printer.text(sidecar)}\n".encode())
+    file = Path(path)
+    save_printed(file.parent, {file.name: Printer(graph)}, file.name)
+
+
+def save_printed(folder: Path, printers: Mapping[str, Printer], weights_stem: str) -> None:
+    """Write a file for each printer. They share a `Numbering`, and so one sidecar."""
+    sidecar = weights_stem + SIDECAR_SUFFIX
+    tensors = {key: data for each in printers.values() for key, data in each.stored.items()}
+    with staged_files(folder) as staging:
+        checksum = write_safetensors(staging / sidecar, tensors) if tensors else ""
+        for name, printer in printers.items():
+            text = printer.text(sidecar if printer.stored else "", checksum)
+            (staging / name).write_bytes(f"{text}\n".encode())
 
 
 def is_ir_file(path: Path) -> bool:
@@ -46,8 +54,14 @@ def load_ir(path: Path, weights: Path | None = None) -> Graph:
     parser = Parser(_read_text(path), str(path))
     if not parser.has_version:
         raise parser.scanner.expected(f"the version line '{syntax.MAGIC} {syntax.VERSION}'")
-    weights = weights or _sidecar(path, parser)
-    return parser.read(None if weights is None else read_safetensors(weights))
+    sidecar = weights or _sidecar(path, parser)
+    if sidecar is None:
+        return parser.read(None)
+    tensors, checksum = read_safetensors(sidecar)
+    if weights is None and parser.checksum not in (None, checksum):
+        message = f"{sidecar.name} was not saved with this text; to use it anyway, give --weights"
+        raise parser.scanner.error(message, parser.weights_position)
+    return parser.read(tensors)
 
 
 def _read_text(path: Path) -> str:
@@ -70,8 +84,8 @@ def _sidecar(path: Path, parser: Parser) -> Path | None:
     if name is None:
         return None
     sidecar = path.parent / name
-    if re.search(r"[/\\\0]", name) or sidecar.name != name or not name.endswith(_SIDECAR_SUFFIX):
-        problem = f"must be a {_SIDECAR_SUFFIX} file in the same folder"
+    if re.search(r"[/\\\0]", name) or sidecar.name != name or not name.endswith(SIDECAR_SUFFIX):
+        problem = f"must be a {SIDECAR_SUFFIX} file in the same folder"
     elif not os.path.isfile(sidecar):
         problem = "are missing; put them beside this file"
     elif sidecar.resolve().parent not in (path.parent.resolve(), path.resolve().parent):

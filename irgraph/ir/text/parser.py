@@ -60,6 +60,8 @@ class Parser:
         self.has_version = self._version()
         self.weights_position = self.scanner.position
         self.weights_file = self.scanner.name() if self.scanner.keyword("weights") else None
+        checked = self.weights_file is not None and self.scanner.keyword("checksum")
+        self.checksum = self.scanner.name() if checked else None
         self.tensors = TensorReader(self.scanner, None)
 
     def read(self, stored: Mapping[str, Tensor] | None) -> Graph:

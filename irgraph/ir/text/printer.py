@@ -54,10 +54,12 @@ class Printer:
         self.statements = {node: self._statement(node) for node in graph}
         self.closing = self._return(graph)
 
-    def text(self, weights_file: str = "") -> str:
+    def text(self, weights_file: str = "", checksum: str = "") -> str:
         header = f"{syntax.MAGIC} {syntax.VERSION}\n"
         if weights_file:
-            header += f"weights {syntax.to_json(weights_file)}\n"
+            header += (
+                f"weights {syntax.to_json(weights_file)} checksum {syntax.to_json(checksum)}\n"
+            )
         return header + block(self.opening, [*self.statements.values(), self.closing])
 
     def label(self, value: Value) -> str:
