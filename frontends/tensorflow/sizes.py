@@ -50,9 +50,11 @@ def partial_sizes(value: Value) -> list[Dim | None]:
 
 
 def all_sizes(value: Value) -> list[Dim] | None:
-    """The elements of a small integer tensor, if every one of them can be recovered."""
+    """The elements of a small tensor, if every one of them is a size that can be recovered."""
     found = _Resolver().resolve(value, _MAX_DEPTH)
-    return None if found is None or not all(found.flat) else [x.numerator for x in found.flat]
+    if found is None or not all(item and item.denominator == 1 for item in found.flat):
+        return None
+    return [item.numerator for item in found.flat]
 
 
 class _Resolver:

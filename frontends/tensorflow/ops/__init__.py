@@ -1,29 +1,21 @@
 """The built-in converters. Importing this package registers them."""
 
-from irgraph.frontends.tensorflow.ops import (
+from irgraph.frontends.tensorflow.ops import (  # noqa: F401
     activations,
     arithmetic,
     blocks,
+    complex_numbers,
     convolution,
+    detection,
+    indexing,
     linear,
     movement,
     normalization,
     pooling,
+    quantization,
     reductions,
+    resizing,
     shapes,
+    signal,
     slicing,
 )
-
-__all__ = [
-    "activations",
-    "arithmetic",
-    "blocks",
-    "convolution",
-    "linear",
-    "movement",
-    "normalization",
-    "pooling",
-    "reductions",
-    "shapes",
-    "slicing",
-]

@@ -1,0 +1,162 @@
+"""Resizing and cropping of images."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from irgraph import ops
+from irgraph.errors import ModelError, UnsupportedError
+from irgraph.frontends.tensorflow.converters import tf_op
+from irgraph.frontends.tensorflow.operation import TFOp
+from irgraph.frontends.tensorflow.sizes import all_sizes
+from irgraph.ir import dims
+from irgraph.ir.builder import Builder
+from irgraph.ir.dims import Dim
+from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
+from irgraph.ops.resize import Coordinates, ResizeMode
+
+_CUBIC_TABLE = 1024
+_KERNELS: dict[str, ResizeMode] = {
+    "triangle": "linear",
+    "keyscubic": "cubic",
+    "mitchellcubic": "mitchell",
+    "gaussian": "gaussian",
+    "lanczos3": "lanczos3",
+    "lanczos5": "lanczos5",
+}
+
+
+def _coordinates(op: TFOp) -> Coordinates:
+    corners, centres = (
+        op.attribute(name, False) for name in ("align_corners", "half_pixel_centers")
+    )
+    if corners and centres:
+        raise ModelError("align_corners and half_pixel_centers exclude each other")
+    return "align_corners" if corners else "half_pixel" if centres else "asymmetric"
+
+
+def _resize(op: TFOp, b: Builder, images: Value, size: Value, mode: ResizeMode) -> ops.Resize:
+    x = images if mode == "nearest" else b.cast(images, DType.F32)
+    return ops.Resize(
+        x, layout="NHWC", sizes=op.sizes(size), mode=mode, coordinates=_coordinates(op)
+    )
+
+
+@tf_op("ResizeBilinear", "ResizeNearestNeighbor")
+def resize(op: TFOp, b: Builder, images: Value, size: Value) -> Value:
+    mode: ResizeMode = "linear" if op.type == "ResizeBilinear" else "nearest"
+    return b.emit(_resize(op, b, images, size, mode))
+
+
+class _TabulatedCubic(ops.Resize, abstract=True):
+    """TensorFlow looks its weights up in a table, which moves a result by up to 1e-3."""
+
+    def _scaled_cells(self, b: Builder, source: Dim, target: Dim) -> Value:
+        entries = b.mul(super()._scaled_cells(b, source, target), _CUBIC_TABLE)
+        return b.div(b.emit(ops.Round(entries)), _CUBIC_TABLE)
+
+
+@tf_op("ResizeBicubic")
+def resize_bicubic(op: TFOp, b: Builder, images: Value, size: Value) -> Value:
+    exact = _resize(op, b, images, size, "cubic")
+    if exact.coordinates != "half_pixel":
+        exact = replace(exact, cubic_a=-0.75, clamp=True)
+    inset = int(exact.coordinates == "align_corners")
+    on_table = all(
+        (source - inset) * (_CUBIC_TABLE // 2) % dims.maximum(target - inset, 1) == 0
+        for source, target in zip(exact.spatial_shape, exact.sizes, strict=True)
+    )
+    return b.emit(exact) if on_table else _TabulatedCubic(exact.x, **exact.attributes).decompose(b)
+
+
+class _CornerAlignedArea(ops.Resize, abstract=True):
+    """Cells are (in - 1) / (out - 1) wide, so the last one reaches past the edge and repeats it."""
+
+    def matrix(self, b: Builder, source: Dim, target: Dim) -> Value:
+        single = dims.maximum(2 - target, 0)
+        width = b.div(b.sizes(source - 1 + single, DType.F32), target - 1 + single)
+        starts = b.mul(b.expand_dims(b.cast(b.emit(ops.Range(target)), DType.F32), 1), width)
+        inner_edges = b.cast(b.add(b.emit(ops.Range(source - 1)), 1), DType.F32)
+        share_before = b.emit(ops.Clip(b.div(b.sub(inner_edges, starts), width), 0.0, 1.0))
+        return b.sub(b.pad(share_before, {1: (0, 1)}, value=1), b.pad(share_before, {1: (1, 0)}))
+
+
+@tf_op("ResizeArea")
+def resize_area(op: TFOp, b: Builder, images: Value, size: Value) -> Value:
+    area = _resize(op, b, images, size, "area")
+    if area.coordinates == "align_corners":
+        return _CornerAlignedArea(area.x, **area.attributes).decompose(b)
+    return b.emit(replace(area, coordinates="half_pixel"))
+
+
+@tf_op("ScaleAndTranslate")
+def scale_and_translate(
+    op: TFOp, b: Builder, images: Value, size: Value, scale: Value, translation: Value
+) -> Value:
+    plain = _resize(op, b, images, size, op.choice("kernel_type", _KERNELS, "lanczos3"))
+    if op.constant(translation).any() or not _is_ratio(scale, size, plain):
+        raise UnsupportedError(
+            "only a plain resize is supported: no translation, and scale = out / in"
+        )
+    return b.emit(
+        replace(plain, coordinates="half_pixel", antialias=op.attribute("antialias", True))
+    )
+
+
+def _is_ratio(scale: Value, size: Value, resize: ops.Resize) -> bool:
+    """Whether `scale` is the new size over the old."""
+    fixed, sizes = ops.constant_array(scale), (*resize.sizes, *resize.spatial_shape)
+    if fixed is not None and all(isinstance(each, int) for each in sizes):
+        new, old = np.array(sizes, np.float32).reshape(2, 2)
+        return bool(np.allclose(fixed, new / old, rtol=1e-6, atol=0))
+    quotient = scale.producer(ops.Div)
+    if quotient is None or all_sizes(quotient.y) != list(resize.spatial_shape):
+        return False
+    cast = quotient.x.producer(ops.Cast)
+    return (cast is not None and cast.x is size) or all_sizes(quotient.x) == list(resize.sizes)
+
+
+@tf_op("CropAndResize")
+def crop_and_resize(
+    op: TFOp, b: Builder, images: Value, boxes: Value, box_indices: Value, crop_size: Value
+) -> Value:
+    blends = op.choice("method", {"bilinear": True, "nearest": False}, "bilinear")
+    count, height, width, channels = images.shape
+    pixels = b.reshape(b.cast(images, DType.F32), (count * height * width, channels))
+    top, left, bottom, right = (b.reshape(v, (v.shape[0], 1, 1)) for v in b.split(boxes, 1, 4))
+    crop_height, crop_width = op.integers(crop_size)
+    rows, rows_inside = _samples(b, top, bottom, height, (crop_height, 1))
+    columns, columns_inside = _samples(b, left, right, width, (crop_width,))
+    first_row = b.mul(b.along(b.cast(box_indices, DType.I64), 0, 3), height)
+
+    def interpolate(positions: Value, read: Callable[[Value], Value]) -> Value:
+        if not blends:
+            return read(b.cast(b.add(positions, 0.5), DType.I64))
+        below = b.emit(ops.Floor(positions))
+        low, high = (read(b.cast(v, DType.I64)) for v in (below, b.emit(ops.Ceil(positions))))
+        return b.add(low, b.mul(b.sub(high, low), b.expand_dims(b.sub(positions, below), -1)))
+
+    def read_row(row: Value) -> Value:
+        start = b.mul(b.add(first_row, row), width)
+        return interpolate(columns, lambda column: b.emit(ops.Gather(pixels, b.add(start, column))))
+
+    inside = b.expand_dims(b.emit(ops.And(rows_inside, columns_inside)), -1)
+    return b.where(inside, interpolate(rows, read_row), op.attribute("extrapolation_value", 0.0))
+
+
+def _samples(
+    b: Builder, start: Value, end: Value, size: Dim, shape: tuple[int, ...]
+) -> tuple[Value, Value]:
+    """Where a box samples one axis, moved into the image, and whether it was there already."""
+    if shape[0] == 1:
+        positions = b.mul(b.mul(b.add(start, end), 0.5), size - 1)
+    else:
+        step = b.div(b.mul(b.sub(end, start), size - 1), shape[0] - 1)
+        numbers = b.reshape(b.cast(b.emit(ops.Range(shape[0])), DType.F32), shape)
+        positions = b.add(b.mul(start, size - 1), b.mul(numbers, step))
+    held = b.minimum(b.maximum(positions, 0), size - 1)
+    return held, b.equal(held, positions)
