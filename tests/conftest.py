@@ -10,3 +10,31 @@ os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 pytest.register_assert_rewrite("tests.support")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--forbid-skips",
+        action="store_true",
+        help="fail a skipped test, unless it needs the corpus and there is no shared folder",
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _judge_skip(item.config, (yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _judge_skip(collector.config, (yield))
+
+
+def _judge_skip(config, report):
+    from tests.support import corpus
+
+    if report.skipped and config.getoption("forbid_skips"):
+        excused = "no corpus" in str(report.longrepr) and not corpus.ROOT.parent.exists()
+        if not excused:
+            report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report

@@ -40,7 +40,7 @@ class AssignLayout(Pass):
             if (perm := chosen.get(b.node)) is None:
                 return None
             permuted = op.permuted(perm, lambda value: _moved(b, value, perm))
-            return permuted and _emit_and_restore(b, permuted, perm)
+            return None if permuted is None else _emit_and_restore(b, permuted, perm)
 
         rewrite(graph, [permute_chosen, merge_transposes])
         rewrite(graph, [absorb_transpose_into_dense, *MOVEMENT_RULES, transpose_to_reshape])

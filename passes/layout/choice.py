@@ -167,5 +167,5 @@ def _minimum_cut(group: list[Node], links: list[_Link]) -> _Cut:
         network.add_edge(entry, exit_, capacity=link.cost)
         for member in sorted(index[member] for member in link.members):
             network.add_edges_from([(member, entry), (exit_, member)])
-    cost, (near, _) = networkx.minimum_cut(network, index[_Side.PERMUTED], index[_Side.AS_IS])
-    return _Cut(cost, {node for node in group if index[node] in near})
+    flow, (near, _) = networkx.minimum_cut(network, index[_Side.PERMUTED], index[_Side.AS_IS])
+    return _Cut(int(flow), {node for node in group if index[node] in near})
