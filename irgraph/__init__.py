@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from irgraph.frontends.tensorflow.converters import tf_op
     from irgraph.ir.text import parse, save_ir
     from irgraph.porting import export_weights, port
+    from irgraph.verification import Report
 
 # Imported on first use, so that a compilation does not pay for them.
 _LAZY = {
@@ -51,6 +52,7 @@ _LAZY = {
     "parse": "irgraph.ir.text",
     "save_ir": "irgraph.ir.text",
     "export_weights": "irgraph.porting",
+    "Report": "irgraph.verification",
     "port": "irgraph.porting",
 }
 
@@ -96,6 +98,7 @@ __all__ = [
     "Pass",
     "PassError",
     "Pipeline",
+    "Report",
     "Result",
     "RewritePass",
     "Rewriter",

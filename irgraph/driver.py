@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -154,7 +155,8 @@ def compile(
         raise UnsupportedError.listing(heading, refusals, _other_targets(target, lifted))
     result = Result(graph, plan.backend.emit(graph), plan, source, lifted)
     if verify:
-        result.verify()
+        for warning in result.verify().warnings:
+            warnings.warn(warning, stacklevel=2)
     return result
 
 

@@ -75,3 +75,8 @@ class MissingDependencyError(IRGraphError):
 
 class VerificationError(IRGraphError):
     """An artifact does not give the numbers of its source."""
+
+    stage: str = ""
+    """What brought the difference: "frontend", "backend" or "pass NAME"."""
+    layer: str | None = None
+    """The first source layer that differs."""

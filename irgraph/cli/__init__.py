@@ -53,6 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when done, 1 when refused or failed, and 2 for wrong usage."""
     given = sys.argv[1:] if arguments is None else arguments
     words = [word for word in given if word != "--debug"]
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Its log would bury the verdict of verify.
     try:
         build_app(words[0] if words else "")(words, prog_name="irgraph")
     except BrokenPipeError:

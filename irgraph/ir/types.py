@@ -34,28 +34,24 @@ class DType(Enum):
     U64 = "uint64"
     BOOL = "bool"
 
+    def __init__(self, name: str) -> None:
+        self.numpy: np.dtype[Any] = np.dtype(name)
+        self.is_float = self.numpy.kind == "f"
+        self.is_integer = self.numpy.kind in "iu"
+
     @classmethod
     def of(cls, dtype: DTypeLike) -> DType:
         """The member for a NumPy type or its name."""
         try:
-            return cls(np.dtype(dtype).name)
-        except (TypeError, ValueError):
+            return _BY_NUMPY[np.dtype(dtype).newbyteorder("=")]
+        except (KeyError, TypeError, ValueError):
             raise UnsupportedError(f"tensors of type {dtype} are not supported") from None
-
-    @property
-    def numpy(self) -> np.dtype[Any]:
-        return np.dtype(self.value)
-
-    @property
-    def is_float(self) -> bool:
-        return self.name[0] == "F"
-
-    @property
-    def is_integer(self) -> bool:
-        return self.name[0] in "IU"
 
     def __str__(self) -> str:
         return self.name.lower()
+
+
+_BY_NUMPY = {member.numpy: member for member in DType}
 
 
 @dataclass(frozen=True, init=False, repr=False, slots=True)
