@@ -197,7 +197,7 @@ case(
 # Convolution and pooling.
 
 
-def _convolution(b, x, *, kind, layout, kernel, filters=6, groups=1, bias=True, **attributes):
+def convolution(b, x, *, kind, layout, kernel, filters=6, groups=1, bias=True, **attributes):
     channels, labels = x.shape[layout.index("C")], spatial_labels(len(kernel))
     sizes = dict(zip(labels, kernel, strict=True))
     if kind is ops.Conv:
@@ -232,7 +232,7 @@ def _spatial(kind):
     return lambda b, x, **attributes: kind(x, **attributes)
 
 
-conv = partial(_spatial_cases, build=partial(_convolution, kind=ops.Conv))
+conv = partial(_spatial_cases, build=partial(convolution, kind=ops.Conv))
 conv("conv", spatial="7,9", kernel=(3, 2))
 conv("conv_pointwise", spatial="h,w", kernel=(1, 1), bias=False)
 conv("conv_lopsided", spatial="7,9", kernel=(3, 2), strides=(2, 3), pads=((0, 2), (1, 0)))
@@ -269,7 +269,7 @@ case(
     *("f32[n,5,6,3]", "f32[2,3,3,4]", "f32[4]"),
 )
 
-deconv = partial(_spatial_cases, build=partial(_convolution, kind=ops.ConvTranspose))
+deconv = partial(_spatial_cases, build=partial(convolution, kind=ops.ConvTranspose))
 deconv("deconv", spatial="3,4", kernel=(3, 2), strides=(2, 1))
 deconv("deconv_blocks", spatial="h,w", kernel=(2, 2), strides=(2, 2), pads="same")
 deconv("deconv_same", spatial="h,w", kernel=(3, 4), strides=(2, 3), pads="same")

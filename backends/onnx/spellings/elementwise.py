@@ -56,12 +56,14 @@ def _clip(op: ops.Clip, w: Writer) -> Wire:
     return w.node("Clip", op.x, low, high)
 
 
-def _beyond_a_byte(op: ops.FakeQuant, opset: int) -> str | None:
+def _has_no_pair(op: ops.FakeQuant, opset: int) -> str | None:
+    if opset >= 28:
+        return "ONNX Runtime has no QuantizeLinear for this opset"
     fits = 0 <= op.low <= op.zero_point <= op.high <= 255
     return None if fits else "QuantizeLinear holds only a byte"
 
 
-@spells(ops.FakeQuant, dtypes={DType.F32}, unless=_beyond_a_byte)
+@spells(ops.FakeQuant, dtypes={DType.F32}, unless=_has_no_pair)
 def _fake_quant(op: ops.FakeQuant, w: Writer) -> Wire:
     # QuantizeLinear rounds ties to even and knows no narrow range, so it is given numbers that
     # are already on the grid. The pair stays, to tell a quantising runtime the scale.

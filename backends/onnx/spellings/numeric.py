@@ -107,14 +107,18 @@ def _layer_norm(op: ops.LayerNorm, w: Writer) -> Wire:
 @spells(ops.Fourier, dtypes=REALS, since=17)
 def _fourier(op: ops.Fourier, w: Writer) -> list[Wire]:
     # DFT wants a batch axis first, and the parts side by side on a last axis.
-    rank = op.real.rank
+    rank, length, dtype = op.real.rank, op.real.shape[-1], op.real.dtype
     parts = [w.unsqueeze(part, 0, rank + 1) for part in op.operands]
     signal = parts[0] if len(parts) == 1 else w.node("Concat", *parts, axis=rank + 1)
+    # In float32, ONNX Runtime keeps only three digits unless the length is a power of two.
+    widened = dtype is not DType.F64 and not (isinstance(length, int) and length.bit_count() == 1)
+    if widened:
+        signal = w.cast(signal, DType.F64)
     if w.opset >= 20:
         spectrum = w.node("DFT", signal, None, w.integers(rank), inverse=op.inverse)
     else:
         spectrum = w.node("DFT", signal, axis=rank, inverse=op.inverse)
-    spectrum = w.squeeze(spectrum, 0)
+    spectrum = w.squeeze(w.cast(spectrum, dtype) if widened else spectrum, 0)
     return [w.node("Gather", spectrum, w.integers(part), axis=rank) for part in (0, 1)]
 
 

@@ -1,0 +1,23 @@
+"""Checks on compiled ONNX models."""
+
+from collections import Counter
+
+import onnx
+
+import irgraph
+from tests.support.numerics import TOLERANCE, assert_close
+
+
+def operators(result):
+    """How often each operator occurs in the main graph."""
+    return Counter(node.op_type for node in result.model.graph.node)
+
+
+def check_case(case, tolerance=TOLERANCE, **options):
+    """Compile a case, check the file in full, and compare on ONNX Runtime. Gives the result."""
+    result = irgraph.compile(case.graph(), "onnx", **options)
+    onnx.checker.check_model(result.model, full_check=True)
+    assert all(node.domain == "" for node in result.model.graph.node)
+    for inputs, expected in case.samples():
+        assert_close(result.run(*inputs), expected, case.name, tolerance)
+    return result
