@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 DeclaredShape: TypeAlias = tuple[int | None, ...] | None
@@ -20,11 +21,24 @@ class ForeignType:
         return self.name
 
 
+@dataclass(frozen=True)
+class Strings(ForeignType):
+    """A constant of strings, such as the checkpoint keys that a saver restores."""
+
+    values: tuple[str, ...] = ()
+
+
 class TensorName(NamedTuple):
     """One result of a node."""
 
     node: str
     port: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> TensorName:
+        """From "node:1", or from "node" for the first result."""
+        node, _, port = text.rpartition(":")
+        return cls(node, int(port)) if node and port.isdecimal() and len(port) < 10 else cls(text)
 
     def __str__(self) -> str:
         return f"{self.node}:{self.port}"
@@ -49,8 +63,40 @@ class TFNode:
     name: str
     op: str
     inputs: tuple[TensorName, ...] = ()
-    """The data inputs. Control inputs only order side effects, which inference has none of."""
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    controls: tuple[str, ...] = ()
+    """The nodes that run before this one without handing it data."""
 
     def __str__(self) -> str:
         return f"{self.name} ({self.op})"
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """The nodes of a function, or of the graph itself. Each argument is an `_Arg` node."""
+
+    name: str
+    nodes: Mapping[str, TFNode]
+    returns: tuple[TensorName, ...] = ()
+
+    def source_of(self, tensor: TensorName) -> TensorName:
+        """The tensor behind a chain of Identity nodes."""
+        for _ in self.nodes:
+            node = self.nodes.get(tensor.node)
+            if node is None or node.op not in ("Identity", "RefIdentity") or not node.inputs:
+                break
+            tensor = node.inputs[0]
+        return tensor
+
+    def op_of(self, name: str) -> str:
+        """A node's op, or "" if there is no such node."""
+        return self.nodes[name].op if name in self.nodes else ""
+
+    @cached_property
+    def readers(self) -> Mapping[str, list[TFNode]]:
+        """For each node whose data is read, the nodes that read it."""
+        readers: dict[str, list[TFNode]] = {}
+        for node in self.nodes.values():
+            for name in dict.fromkeys(tensor.node for tensor in node.inputs):
+                readers.setdefault(name, []).append(node)
+        return readers

@@ -1,0 +1,73 @@
+"""TensorFlow: GraphDefs, checkpoints, SavedModels and live functions. Files need no TensorFlow."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from irgraph.errors import ModelError
+from irgraph.frontends.tensorflow.files import find_files
+from irgraph.ir.graph import Graph
+from irgraph.ir.tensors import Tensor
+from irgraph.options import LoadOptions
+from irgraph.stages import Frontend, ModelInfo, Reference
+
+__all__ = ["TensorFlowFrontend"]
+
+
+class TensorFlowFrontend(Frontend):
+    def recognises(self, model: object) -> bool:
+        if isinstance(model, Path):
+            return find_files(model) is not None
+        if getattr(getattr(model, "DESCRIPTOR", None), "full_name", "") == "tensorflow.GraphDef":
+            return True
+        # An object of TensorFlow's can only exist once TensorFlow has been imported.
+        tf = sys.modules.get("tensorflow")
+        return tf is not None and (
+            isinstance(model, tf.Graph | tf.__internal__.tracking.AutoTrackable)
+            or isinstance(model, tf.types.experimental.Callable)
+        )
+
+    def load(self, model: Any, options: LoadOptions) -> Graph:
+        from irgraph.frontends.tensorflow.lifting import lift
+        from irgraph.frontends.tensorflow.sources import open_model
+
+        with _naming_the_file(model):
+            return lift(open_model(model, options), options)
+
+    def describe(self, model: Any, options: LoadOptions) -> ModelInfo:
+        from irgraph.frontends.tensorflow.description import describe
+        from irgraph.frontends.tensorflow.sources import open_model
+
+        files = find_files(model) if isinstance(model, Path) else None
+        if files and files.graph is None:
+            count = sum(tensor.size for tensor in self.stored_weights(model).values())
+            return ModelInfo("TensorFlow checkpoint with no graph", parameter_count=count)
+        with _naming_the_file(model):
+            return describe(open_model(model, options), options)
+
+    def stored_weights(self, model: Any) -> Mapping[str, Tensor]:
+        from irgraph.frontends.tensorflow.checkpoints import Checkpoint
+
+        files = find_files(model) if isinstance(model, Path) else None
+        if files is None or files.checkpoint is None:
+            return super().stored_weights(model)
+        return Checkpoint(files.checkpoint)
+
+    def reference(self, model: Any, options: LoadOptions, graph: Graph) -> Reference | None:
+        from irgraph.frontends.tensorflow.reference import open_reference
+
+        return open_reference(model, options, graph)
+
+
+@contextmanager
+def _naming_the_file(model: object) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        if not isinstance(model, Path) or str(error).startswith(str(model)):
+            raise
+        raise ModelError(f"{model}: {error}") from error

@@ -1,0 +1,137 @@
+"""What a tensor can turn out to be, and the place in which it is worked out.
+
+The walk starts at the outputs and asks only for what they need. A handler asks by yielding a scope
+and a tensor's name, and is resumed with the answer, so no call stack grows with the graph.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Final, TypeAlias, TypeVar
+
+from irgraph import ops
+from irgraph.errors import ModelError, Refusal, UnsupportedError
+from irgraph.frontends.tensorflow.model import Stored, TFModel
+from irgraph.frontends.tensorflow.nodes import Function, TensorName, TFNode
+from irgraph.ir.builder import Builder
+from irgraph.ir.dims import Dim
+from irgraph.ir.graph import Value
+
+T = TypeVar("T")
+
+Item: TypeAlias = object
+"""A `Value`, a `Stored` tensor, a list of tensors, a complex pair, `Failed` or `DEAD`."""
+
+Steps: TypeAlias = Generator[tuple["Scope", TensorName], Item, T]
+Route: TypeAlias = Callable[["Scope", TFNode, int], Steps[Item]]
+"""Gives one result of a node, asking only for the inputs that this result needs."""
+
+MAX_NESTING = 64
+"""How deep calls, branches and loops may lie in one another."""
+
+DEAD: Final = object()
+"""A tensor in a branch that is not taken."""
+
+
+@dataclass(frozen=True, eq=False)
+class Failed:
+    """A tensor that cannot be compiled. That matters only if an output turns out to need it."""
+
+    causes: tuple[Failed, ...] = ()
+    refusal: Refusal | None = None
+    place: str = ""
+    """The name by which the user could cut the graph here."""
+
+
+def refused(failures: Iterable[Failed]) -> Iterator[Failed]:
+    """The failures with a refusal of their own, those nearest to the outputs first."""
+    queue = list(dict.fromkeys(failures))
+    seen = set(queue)
+    for failure in queue:
+        if failure.refusal:
+            yield failure
+        queue += (cause for cause in dict.fromkeys(failure.causes) if cause not in seen)
+        seen.update(failure.causes)
+
+
+def failures_among(items: Iterable[Item]) -> tuple[Failed, ...]:
+    return tuple(item for item in items if isinstance(item, Failed))
+
+
+@dataclass
+class Walk:
+    """What all the scopes of one lifting share."""
+
+    model: TFModel
+    feed: Callable[[TFNode, int], Item]
+    """Gives an output of a node through which data enters the graph."""
+    reached: set[Stored] = field(default_factory=set)
+    """The stored tensors that the outputs depend on."""
+    effects: list[tuple[Scope, TFNode]] = field(default_factory=list)
+    """Nodes that run without handing on data."""
+    inlined_sizes: dict[str, int] = field(default_factory=dict)
+
+
+def _no_argument(node: TFNode) -> Steps[Item]:
+    yield from ()
+    raise UnsupportedError("it lies inside a loop; choose a tensor before or after the loop")
+
+
+@dataclass(eq=False)
+class Scope:
+    """The graph itself, one call of a function, or the body of one loop."""
+
+    walk: Walk
+    function: Function
+    b: Builder
+    argument: Callable[[TFNode], Steps[Item]] = _no_argument
+    """Gives what a node at the scope's boundary receives from outside."""
+    prefix: str = ""
+    depth: int = 0
+    items: dict[TensorName, Item] = field(default_factory=dict)
+    by_node: dict[str, Any] = field(default_factory=dict)
+    """What the results of one node share: a call's scope, or everything that a node gave."""
+    _constants: dict[Stored, Value] = field(default_factory=dict)
+
+    def inner(
+        self,
+        node: TFNode,
+        function: Function,
+        argument: Callable[[TFNode], Steps[Item]],
+        b: Builder | None = None,
+    ) -> Scope:
+        if self.depth >= MAX_NESTING:
+            raise ModelError(f"calls and loops are nested more than {MAX_NESTING} deep")
+        is_frame = function is self.function
+        prefix = self.prefix if is_frame else f"{self.prefix}{node.name}/"
+        scope = Scope(self.walk, function, b or self.b, argument, prefix, self.depth + 1)
+        if not is_frame:
+            # A function runs all its assignments, whether or not a result depends on them.
+            self.walk.effects += [(scope, each) for each in function.nodes.values()]
+        return scope
+
+    def operand(self, item: Item) -> Item:
+        """The item, with stored data as a constant of this scope."""
+        if not isinstance(item, Stored):
+            return item
+        if item not in self._constants:
+            self._constants[item] = self.b.constant(item.tensor, weight=item.name)
+        return self._constants[item]
+
+    def value(self, item: Item) -> Value:
+        if isinstance(item, Stored):
+            self.walk.reached.add(item)
+        value = self.operand(item)
+        if not isinstance(value, Value):
+            raise UnsupportedError("a tensor of real numbers is needed here")
+        return value
+
+    def failure(self, node: TFNode, reason: str, causes: Iterable[Item] = ()) -> Failed:
+        return Failed(failures_among(causes), Refusal(str(node), reason), self.prefix + node.name)
+
+
+def known_scalar(value: Value) -> Dim | None:
+    """An integer or boolean with one element, if it is known at compile time."""
+    sizes = ops.known_sizes(value) if value.type.size == 1 else None
+    return None if sizes is None else sizes.item()
