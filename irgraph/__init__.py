@@ -1,7 +1,7 @@
 """A compiler from Keras, TensorFlow and MatConvNet models to Caffe2, ONNX and PyTorch.
 
-The public API is what `__all__` lists here and in `irgraph.ops`, `irgraph.passes`
-and `irgraph.testing`. Every other module is private.
+The public API is what `__all__` lists here and in `irgraph.ops`, `irgraph.ir.axes`,
+`irgraph.ir.dims`, `irgraph.passes` and `irgraph.testing`. Everything else is private.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from irgraph.errors import (
     OutputError,
     ParseError,
     PassError,
+    Refusal,
     RunError,
     UnsupportedError,
     UsageError,
@@ -27,7 +28,7 @@ from irgraph.ir.dims import Dim, FreeSize, symbol
 from irgraph.ir.evaluation import evaluate
 from irgraph.ir.graph import Graph, Node, Origin, Value
 from irgraph.ir.op import Env, Op
-from irgraph.ir.rewriting import Pass, RewritePass, Rewriter, Rule, rewrite, rule
+from irgraph.ir.rewriting import Pass, RewritePass, Rewriter, Rule, RuleFunction, rewrite, rule
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType, TensorType
 from irgraph.ir.verifier import check_graph
@@ -35,7 +36,7 @@ from irgraph.loading import inspect, load
 from irgraph.options import LoadOptions
 from irgraph.pipelines import Pipeline
 from irgraph.registry import register_backend, register_frontend, register_pass
-from irgraph.stages import Artifact, Backend, Frontend, ModelInfo
+from irgraph.stages import Artifact, Backend, Frontend, ModelInfo, Reference
 from irgraph.version import __version__
 
 if TYPE_CHECKING:
@@ -98,11 +99,14 @@ __all__ = [
     "Pass",
     "PassError",
     "Pipeline",
+    "Reference",
+    "Refusal",
     "Report",
     "Result",
     "RewritePass",
     "Rewriter",
     "Rule",
+    "RuleFunction",
     "RunError",
     "Tensor",
     "TensorType",

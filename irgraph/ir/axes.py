@@ -11,6 +11,18 @@ from typing import Final, TypeAlias, TypeVar
 
 from irgraph.errors import IRError
 
+__all__ = [
+    "Permutation",
+    "channels_first",
+    "channels_last",
+    "conflict",
+    "invert",
+    "permutation_between",
+    "permute",
+    "spatial_axes",
+    "spatial_labels",
+]
+
 T = TypeVar("T")
 
 Permutation: TypeAlias = tuple[int, ...]

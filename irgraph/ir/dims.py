@@ -16,6 +16,20 @@ from typing import Protocol, TypeAlias, TypeVar
 
 from irgraph.errors import IRError
 
+__all__ = [
+    "SizeAlgebra",
+    "always_at_most",
+    "ceil_div",
+    "interpret",
+    "maximum",
+    "may_equal",
+    "minimum",
+    "product",
+    "substitute",
+    "symbol",
+    "symbols",
+]
+
 T = TypeVar("T")
 
 DATA_DEPENDENT = "$"
@@ -185,7 +199,21 @@ def broadcast(left: Dim, right: Dim) -> Dim:
 
 def bounds(dim: Dim) -> tuple[float, float]:
     """A lower and an upper bound, either of which may be infinite."""
-    return (dim, dim) if isinstance(dim, int) else interpret(dim, _Intervals())
+    if isinstance(dim, int):
+        return dim, dim
+    low, high = interpret(dim, _Intervals())
+    for term in dim._terms:
+        match term:
+            case ((_Quotient(numerator, int(step)) as atom,), factor):
+                # step * (a // step) is a less a remainder; with a put in, symbols may cancel.
+                least, most = bounds(step * (dim - factor * _of_atom(atom)) + factor * numerator)
+                slack = factor * (step - 1)
+                if not math.isinf(least):
+                    low = max(low, -((max(slack, 0) - least) // step))
+                if not math.isinf(most):
+                    high = min(high, (most - min(slack, 0)) // step)
+                break
+    return low, high
 
 
 def symbols(dim: Dim) -> frozenset[str]:

@@ -131,7 +131,9 @@ def _contract(b: Builder, left: _Factor, right: _Factor, needed: str) -> _Factor
     batch = _among(shared, needed)
     inner = "".join(letter for letter in shared if letter not in batch)
     rows, columns = ("".join(c for c in f.letters if c not in shared) for f in (left, right))
-    matrices = left.grouped(b, batch, rows, inner), right.grouped(b, batch, inner, columns)
-    product = b.emit(MatMul(*matrices))
-    shape = [*product.shape[:-2], *map(left.size, rows), *map(right.size, columns)]
+    # Against a single matrix the rows need not be merged, which free sizes would make dear.
+    split = 0 if batch else max(len(rows) - 1, 0)
+    stacked = left.grouped(b, batch + rows[:split], rows[split:], inner)
+    product = b.emit(MatMul(stacked, right.grouped(b, batch, inner, columns)))
+    shape = [*product.shape[: len(batch)], *map(left.size, rows), *map(right.size, columns)]
     return _Factor(b.reshape(product, shape), batch + rows + columns)

@@ -58,6 +58,12 @@ def test_sizes_that_are_equal_compare_equal(left, right):
     assert left == right
 
 
+def test_a_remainder_is_bounded():
+    assert dims.bounds(h % 8) == (0, 7)
+    assert dims.bounds(2 - (h + 3) // 2 % 2) == (1, 2)
+    assert dims.always_at_most(h - h % 8, h)
+
+
 def test_a_data_dependent_size_may_be_zero():
     assert dims.always_at_most(1, h)
     assert not dims.always_at_most(1, symbol("$kept"))
