@@ -1,0 +1,40 @@
+"""The PyTorch target: readable source code and a safetensors file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from irgraph.backends.pytorch import legality
+from irgraph.backends.pytorch.artifact import PyTorchArtifact
+from irgraph.backends.pytorch.source import write_source
+from irgraph.backends.pytorch.spelling import translate
+from irgraph.ir.graph import Graph
+from irgraph.ir.op import Op
+from irgraph.ir.rewriting import Pass, RuleFunction
+from irgraph.stages import Backend
+
+__all__ = ["PyTorchBackend"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PyTorchBackend(Backend):
+    """Writes `model.py` and `weights.safetensors`."""
+
+    fold: bool = False
+    """Give the inference form: BatchNorm folded into the weights, and no Dropout."""
+
+    def objection(self, op: Op) -> str | None:
+        return legality.objection(op)
+
+    def lowerings(self) -> Iterable[RuleFunction]:
+        return legality.LOWERINGS
+
+    def pipeline(self) -> Sequence[Pass]:
+        from irgraph.passes import standard_pipeline
+
+        return standard_pipeline(self, automatic_same=False, trainable=not self.fold)
+
+    def emit(self, graph: Graph) -> PyTorchArtifact:
+        program = translate(graph)
+        return PyTorchArtifact(write_source(graph, program), program.tree.tensors, graph.metadata)

@@ -1,0 +1,98 @@
+"""Python literals, calls and line breaks."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from irgraph.ir.types import DType
+
+INDENT = "    "
+_WIDTH = 88
+_TOKEN = re.compile(r'"[^"]*"|[()\[\], ]')
+
+
+def number(value: float, dtype: DType = DType.F64) -> str:
+    """The shortest literal that gives `value` in the type `dtype`."""
+    if not dtype.is_float:
+        return str(bool(value) if dtype is DType.BOOL else int(value))
+    if not math.isfinite(value):
+        return f"{'-' if value < 0 else ''}torch.{abs(value)}"
+    if dtype is DType.F32 and abs(value) < 1e38:
+        value = float(str(dtype.numpy.type(value)))
+    return repr(float(value))
+
+
+def torch_dtype(dtype: DType) -> str:
+    return f"torch.{dtype.value}"
+
+
+def dtype_option(dtype: DType) -> str | None:
+    """The `dtype` argument of a constructor; None for the default."""
+    return None if dtype is DType.F32 else torch_dtype(dtype)
+
+
+def call(function: str, *arguments: object, **options: object) -> str:
+    """A call. Options that are None are left out."""
+    named = (f"{name}={value}" for name, value in options.items() if value is not None)
+    return f"{function}({', '.join([*map(str, arguments), *named])})"
+
+
+def as_tuple(items: Iterable[object]) -> str:
+    texts = list(map(str, items))
+    return f"({', '.join(texts)}{',' if len(texts) == 1 else ''})"
+
+
+def per_axis(items: Sequence[object], default: object = None) -> str | None:
+    """One number if all axes agree, a tuple otherwise, and None if all have the default."""
+    if len(set(items)) > 1:
+        return as_tuple(items)
+    return None if items[0] == default else str(items[0])
+
+
+def is_primary(expression: str) -> bool:
+    """Whether an expression can be an operand, or take a method call, without parentheses."""
+    spaced = any(token == " " for _, token, depth in _tokens(expression) if depth == 0)
+    return not spaced and not expression.startswith(("-", "~"))
+
+
+def grouped(expression: str) -> str:
+    return expression if is_primary(expression) else f"({expression})"
+
+
+def wrapped(line: str, depth: int) -> list[str]:
+    """A statement at an indentation, broken at its brackets if it is too long."""
+    indent = INDENT * depth
+    if len(indent + line) <= _WIDTH:
+        return [indent + line]
+    head, expression = re.split(r"(?<=^return )|(?<= = )|^(?!return |.* = )", line, maxsplit=1)
+    if head and not is_primary(expression):
+        return _broken(f"{head}(", expression, ")", depth)
+    brackets = [(at, token) for at, token, level in _tokens(line) if level == 0 and token in "([])"]
+    spans = [(a, b) for (a, _), (b, _) in zip(brackets[::2], brackets[1::2], strict=True)]
+    spans = [(start, end) for start, end in spans if end > start + 1]
+    if not spans:
+        return [indent + line]
+    start, end = spans[0] if line.startswith("def ") else spans[-1]
+    return _broken(line[: start + 1], line[start + 1 : end], line[end:], depth)
+
+
+def _broken(head: str, body: str, tail: str, depth: int) -> list[str]:
+    commas = [at for at, token, level in _tokens(body) if level == 0 and token == ","]
+    if len(INDENT * (depth + 1) + body) <= _WIDTH or not commas:
+        items = [body]
+    else:
+        pieces = (body[a + 1 : b] for a, b in zip([-1, *commas], [*commas, None], strict=True))
+        items = [f"{piece.strip()}," for piece in pieces if piece.strip()]
+    inner = [line for item in items for line in wrapped(item, depth + 1)]
+    return [INDENT * depth + head, *inner, INDENT * depth + tail]
+
+
+def _tokens(text: str) -> Iterator[tuple[int, str, int]]:
+    """The brackets, commas and spaces outside strings, with their place and nesting depth."""
+    depth = 0
+    for match in _TOKEN.finditer(text):
+        depth -= match[0] in ")]"
+        yield match.start(), match[0], depth
+        depth += match[0] in "(["
