@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from irgraph import ops
 from irgraph.errors import ModelError
@@ -177,10 +177,11 @@ def _built_in_name(name: str, dialect: Dialect) -> str | None:
     return name if name in ACTIVATIONS else None
 
 
-def find_activation(layer: Layer, stored: Any) -> Activation:
+def find_activation(layer: Layer, key: str, default: str) -> Activation:
     """The activation that an entry of a layer's config stands for."""
     from irgraph.frontends.keras.converters import supplied_converter
 
+    stored = layer.config.get(key, default)
     match stored:
         case str(name):
             own = False
@@ -193,6 +194,7 @@ def find_activation(layer: Layer, stored: Any) -> Activation:
     known = None if own or supplied_converter(name) else _built_in_name(name, layer.dialect)
     if known is not None:
         return Activation(known, ACTIVATIONS[known])
-    spec = LayerSpec("activation", name, {"dtype": layer.policy}, FUNCTION_MODULE)
+    live = getattr(layer.spec.live, key, None)
+    spec = LayerSpec(name, name, {"dtype": layer.policy}, FUNCTION_MODULE, live=live)
     function = type(layer)(spec, layer.session, layer.b, (*layer.scope, layer.name))
     return Activation("", lambda b, x: function.call(x, builder=b))

@@ -13,7 +13,7 @@ from irgraph.errors import UsageError
 from irgraph.frontends.keras.layer import Layer
 from irgraph.frontends.keras.model import LayerSpec
 
-__all__ = ["Converter", "Layer", "built_in_converters", "find_converter", "keras_layer"]
+__all__ = ["Layer", "keras_layer"]
 
 _FunctionT = TypeVar("_FunctionT", bound=Callable[..., Any])
 

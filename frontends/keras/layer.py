@@ -44,6 +44,8 @@ class Layer:
         self.config = Config(spec.config)
         self.mask: Any = None
         """The first argument's boolean mask or None; for a list of inputs, a list of those."""
+        self.masked: set[Value] = set()
+        """The values whose mask the converter has set."""
         self._taken = 0
         self._inner: dict[str, list[Layer]] = {}
         self._delegated = False
@@ -124,7 +126,7 @@ class Layer:
                 f"{list(tensor.shape)}, not [{wanted}]"
             )
         value = self.b.constant(tensor, weight=stored_name or f"{self.path}/{role}")
-        converts = cast and value.dtype.is_float and self.dtype.is_float
+        converts = cast and self.policy and value.dtype.is_float and self.dtype.is_float
         return self.b.cast(value, self.dtype) if converts else value
 
     def weights(self, *roles: str) -> list[Value]:
@@ -136,14 +138,16 @@ class Layer:
         if key in self.spec.inner:
             inner = self.inner(key)
             return Activation("", lambda b, x: inner.call(x, builder=b))
-        return find_activation(self, self.config.get(key, default))
+        return find_activation(self, key, default)
 
     def mask_of(self, value: Value) -> Value | None:
         return self.session.masks.get(value)
 
     def with_mask(self, value: Value, mask: Value | None) -> Value:
         """The value, carrying this mask or none. Use what is returned: it may be an alias."""
-        return self.session.with_mask(self.b, value, mask)
+        result = self.session.with_mask(self.b, value, mask)
+        self.masked.add(result)
+        return result
 
     def inner(self, key: str) -> Layer:
         """The layer that the config holds under a key, such as "layer" or "cell"."""

@@ -2,11 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from irgraph.errors import IRError, ModelError
 from irgraph.ir.tensors import Tensor
+from irgraph.ir.types import Array
+
+WHOLE = -1
+"""In the place of a result's index: all that a layer gives, in its own structure."""
+
+
+@contextmanager
+def reporting_malformed(what: str) -> Iterator[None]:
+    """A file's JSON can hold anything anywhere, so Python's complaints are about the file."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ModelError(f"{what} is malformed: {error!r}") from error
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Start the message of a `ModelError` with the path of the model."""
+    try:
+        yield
+    except (IRError, ModelError) as error:
+        raise ModelError(f"{place}: {str(error).removeprefix(f'{place}: ')}") from error
 
 
 @dataclass(frozen=True)
@@ -32,6 +58,12 @@ class Weight(NamedTuple):
 
     name: str
     tensor: Tensor
+
+    def rearranged(self, view: Callable[[Array], Array]) -> Weight:
+        """The weight through a NumPy view, such as a transpose, still not loaded."""
+        stored = self.tensor
+        shape = view(np.broadcast_to(0, stored.shape)).shape
+        return Weight(self.name, Tensor(stored.dtype, shape, lambda: view(stored.load())))
 
 
 class Slot(NamedTuple):
@@ -66,6 +98,8 @@ class LayerSpec:
     """The layers that are written out in the config, by their key there."""
     network: Network | None = None
     """The layers and connections of a Sequential or functional model."""
+    input_shape: Any = None
+    """The shape, or shapes, that the layer was built for, if the source says."""
     live: Any = None
     """The Keras object, if the model is live."""
 
@@ -82,9 +116,14 @@ class LayerSpec:
         return [layer for layers in self.inner.values() for layer in layers]
 
     def walk(self) -> Iterator[LayerSpec]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
+        """This layer and all below it. One that is shared comes once."""
+        seen, pending = set(), [self]
+        while pending:
+            spec = pending.pop()
+            if spec not in seen:
+                seen.add(spec)
+                yield spec
+                pending.extend(reversed(spec.children))
 
 
 @dataclass(eq=False)
@@ -106,3 +145,4 @@ class Model:
     format: str
     location: str
     """The path, or words for a live model."""
+    has_weights: bool = True

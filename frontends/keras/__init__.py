@@ -1,0 +1,70 @@
+"""The Keras frontend: files of Keras 1, 2 and 3, and live models."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from irgraph.frontends.keras.files import file_kind
+from irgraph.ir.graph import Graph
+from irgraph.ir.tensors import Tensor
+from irgraph.options import LoadOptions
+from irgraph.stages import Frontend, ModelInfo, Reference
+
+if TYPE_CHECKING:
+    from irgraph.frontends.keras.model import Model
+
+_PACKAGES = ("keras.", "tf_keras.", "tensorflow.python.keras.")
+
+
+class KerasFrontend(Frontend):
+    """Imports the readers only once a model is known to be Keras's."""
+
+    def recognises(self, model: object) -> bool:
+        if isinstance(model, Path):
+            return file_kind(model) is not None
+        bases = type(model).__mro__
+        return any(c.__name__ == "Model" and c.__module__.startswith(_PACKAGES) for c in bases)
+
+    def load(self, model: Any, options: LoadOptions) -> Graph:
+        from irgraph.frontends.keras.lifting import lift
+
+        source = _read(model, options, need_weights=True)
+        if source is None:
+            from irgraph.frontends.keras.tracing import trace_model
+
+            return trace_model(model, options)
+        return lift(source, options)
+
+    def describe(self, model: Any, options: LoadOptions) -> ModelInfo:
+        from irgraph.frontends.keras.description import describe
+
+        source = _read(model, options, need_weights=False)
+        return super().describe(model, options) if source is None else describe(source, options)
+
+    def stored_weights(self, model: Any) -> Mapping[str, Tensor]:
+        from irgraph.frontends.keras.files.reading import read_stored_weights
+
+        return (
+            read_stored_weights(model) if isinstance(model, Path) else super().stored_weights(model)
+        )
+
+    def reference(self, model: Any, options: LoadOptions, graph: Graph) -> Reference | None:
+        from irgraph.frontends.keras.reference import open_reference
+
+        return open_reference(model, options, graph)
+
+
+def _read(model: Any, options: LoadOptions, need_weights: bool) -> Model | None:
+    """None for a live model whose `call` is its own code, which only tracing can read."""
+    allowed = ["inputs", "outputs", "consts", "custom_objects"]
+    if isinstance(model, Path):
+        from irgraph.frontends.keras.files.reading import read_model
+
+        options.allow_only([*allowed, "weights"], "a Keras model")
+        return read_model(model, options.weights, need_weights)
+    from irgraph.frontends.keras.live import read_live_model
+
+    options.allow_only(allowed, "a live Keras model")
+    return read_live_model(model)

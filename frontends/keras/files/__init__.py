@@ -1,0 +1,48 @@
+"""The files that Keras writes. This module only tells them apart, and imports little."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+FileKind: TypeAlias = Literal["hdf5", "zip", "folder", "json"]
+
+HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+CONFIG_NAME = "config.json"
+
+_HEAD_BYTES = 1 << 16
+_JSON_MARKS = re.compile(rb'"(class_name|keras_version|weight_map|input_layers)\\?"\s*:')
+_MEMBER_NAMES = re.compile(rb"(metadata|config)\.json|model\.weights\.")
+
+
+def file_kind(path: Path) -> FileKind | None:
+    """The container of a Keras model or of its weights, judged by content."""
+    try:
+        if path.is_dir():
+            is_model = file_kind(path / CONFIG_NAME) == "json"
+            return "folder" if is_model else None
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError:
+        return None
+    if head.startswith(HDF5_SIGNATURE):
+        return "hdf5"
+    if head.startswith(b"PK\x03\x04"):
+        return "zip" if _is_keras_zip(path, head) else None
+    # Without its zero bytes, UTF-16 reads as ASCII.
+    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    return "json" if text.startswith((b"{", b'"{')) and _JSON_MARKS.search(text) else None
+
+
+def _is_keras_zip(path: Path, head: bytes) -> bool:
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(name.rpartition("/")[2] == CONFIG_NAME for name in archive.namelist())
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+        # The first member of a damaged archive still tells what it was.
+        return _MEMBER_NAMES.search(head[:256]) is not None

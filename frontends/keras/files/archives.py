@@ -1,0 +1,148 @@
+"""The members of a `.keras` archive, zipped or not."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import struct
+import tempfile
+import weakref
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Protocol
+
+from irgraph.errors import ModelError
+from irgraph.frontends.keras.files import CONFIG_NAME
+from irgraph.frontends.keras.files.regions import Region
+
+MAX_EXPANSION = 200
+"""How many times its own size an archive may unpack to, beyond `FREE_BYTES`."""
+FREE_BYTES = 1 << 26
+
+_CHUNK_BYTES = 1 << 22
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+
+
+class Archive(Protocol):
+    def names(self) -> list[str]:
+        """The relative names of the members."""
+
+    def find(self, name: str) -> Region | None:
+        """The member with this relative name."""
+
+
+def _require_inside(name: str) -> None:
+    path = PureWindowsPath(name)
+    if path.anchor or ".." in path.parts or "\0" in name:
+        raise ModelError(f"the path {name!r} leads out of the model, so irgraph does not follow it")
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def names(self) -> list[str]:
+        return [path.relative_to(self._path).as_posix() for path in self._path.rglob("*")]
+
+    def find(self, name: str) -> Region | None:
+        _require_inside(name)
+        path = self._path / name
+        if not os.path.isfile(path):
+            return None
+        # Download caches link every member into one store, so the config may be a link as well.
+        homes = self._path.resolve(), (self._path / CONFIG_NAME).resolve().parent
+        if not any(map(path.resolve().is_relative_to, homes)):
+            raise ModelError(f"{name} is a link that leads out of the model; copy the file in")
+        return Region.whole(path)
+
+
+class Zip:
+    def __init__(self, archive: zipfile.ZipFile, whole: Region) -> None:
+        self._archive = archive
+        self._whole = whole
+        self._allowance = FREE_BYTES + MAX_EXPANSION * whole.size
+        for name in archive.namelist():
+            _require_inside(name)
+        self._members = {info.filename.replace("\\", "/"): info for info in archive.infolist()}
+        # Zipping the unpacked folder again puts everything one level down.
+        configs = [path for path in map(PurePosixPath, self._members) if path.name == CONFIG_NAME]
+        self._root = min(configs, key=lambda path: len(path.parts), default=PurePosixPath()).parent
+
+    def names(self) -> list[str]:
+        return [name.removeprefix(f"{self._root}/") for name in self._members]
+
+    def find(self, name: str) -> Region | None:
+        _require_inside(name)
+        info = self._members.get(str(self._root / name))
+        if info is None:
+            return None
+        if info.flag_bits & 1:
+            raise ModelError("the archive is encrypted; unpack it and give the folder")
+        with _reporting_damage():
+            stored = info.compress_type == zipfile.ZIP_STORED
+            return self._in_place(info) if stored else self._unpacked(info)
+
+    def _in_place(self, info: zipfile.ZipInfo) -> Region:
+        file = self._whole.file
+        mark, *lengths = _LOCAL_HEADER.unpack(file.view(info.header_offset, _LOCAL_HEADER.size))
+        start = info.header_offset + _LOCAL_HEADER.size + sum(lengths)
+        checksum = 0
+        for offset in range(0, info.file_size, _CHUNK_BYTES):
+            length = min(_CHUNK_BYTES, info.file_size - offset)
+            checksum = zlib.crc32(file.view(start + offset, length), checksum)
+        if mark != b"PK\x03\x04" or checksum != info.CRC:
+            raise zipfile.BadZipFile(f"the checksum of {info.filename} is wrong")
+        return Region(file, start, info.file_size)
+
+    def _unpacked(self, info: zipfile.ZipInfo) -> Region:
+        """Into a temporary file, so that the weights are mapped like any others."""
+        if info.compress_type != zipfile.ZIP_DEFLATED:
+            # zipfile puts no bound on what one read of the other methods unpacks.
+            raise ModelError("the archive uses a rare compression; unpack it and give the folder")
+        self._allowance -= info.file_size
+        if self._allowance < 0:
+            raise ModelError(f"the archive unpacks to more than {MAX_EXPANSION} times its size")
+        descriptor, path = tempfile.mkstemp(prefix="irgraph-")
+        region = None
+        try:
+            with os.fdopen(descriptor, "wb") as target, self._archive.open(info) as source:
+                shutil.copyfileobj(source, target, _CHUNK_BYTES)
+            region = Region.whole(Path(path))
+            return region
+        finally:
+            if region is not None and os.name == "nt":
+                # Windows deletes no file that is open.
+                weakref.finalize(region.file, _remove_quietly, path)
+            else:
+                os.unlink(path)
+
+
+def _remove_quietly(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
+
+
+@contextmanager
+def _reporting_damage() -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
+        raise ModelError(
+            f"the archive is truncated or damaged ({error}); copy or download it again"
+        ) from error
+    except OSError as error:
+        raise ModelError(f"the archive cannot be unpacked: {error}") from error
+
+
+@contextmanager
+def open_archive(path: Path) -> Iterator[Archive]:
+    if path.is_dir():
+        yield Folder(path)
+        return
+    with _reporting_damage():
+        archive = zipfile.ZipFile(path)
+    with archive:
+        yield Zip(archive, Region.whole(path))

@@ -1,0 +1,164 @@
+"""From a path, and perhaps a second one with weights, to a model."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from irgraph.diagnosis import explain_unrecognised
+from irgraph.errors import ModelError
+from irgraph.frontends.keras import keras1, theano
+from irgraph.frontends.keras.architecture import parse_architecture
+from irgraph.frontends.keras.files import CONFIG_NAME, file_kind
+from irgraph.frontends.keras.files.archives import Archive, Folder, open_archive
+from irgraph.frontends.keras.files.hdf5 import Group, open_hdf5
+from irgraph.frontends.keras.files.listed_weights import ListedWeights
+from irgraph.frontends.keras.files.regions import Region, parse_json
+from irgraph.frontends.keras.files.weight_trees import WeightTree
+from irgraph.frontends.keras.model import Model, located, reporting_malformed
+from irgraph.ir.tensors import Tensor
+
+_WEIGHTS_NAME = "model.weights.h5"
+_SHARD_MAP_NAME = "model.weights.json"
+_TRAINING_STATE = ("optimizer", "optimizer_weights", "metrics")
+
+
+@dataclass
+class _Contents:
+    """What one file holds. Any part may be missing."""
+
+    format: str
+    architecture: dict[str, Any] | None = None
+    weights: ListedWeights | WeightTree | None = None
+    release: str = ""
+    backend: str = ""
+
+
+def read_model(path: Path, weights_path: Path | None, need_weights: bool) -> Model:
+    contents = stored = _read(path)
+    if contents.architecture is None:
+        raise ModelError(
+            f"{path} holds weights but no architecture; "
+            f"give the architecture as the model, as in: model.json --weights {path.name}"
+        )
+    if weights_path is not None:
+        stored = _read(weights_path)
+    if stored.weights is None and (need_weights or weights_path):
+        raise ModelError(
+            f"{weights_path or path} holds an architecture but no weights; "
+            "give the file that has them with --weights"
+        )
+    with located(path), reporting_malformed("the architecture"):
+        root, dialect = parse_architecture(
+            contents.architecture, contents.release or stored.release
+        )
+    dialect = replace(dialect, backend=stored.backend or contents.backend)
+    if stored.weights is not None:
+        with located(weights_path or path), reporting_malformed("the architecture or a weight"):
+            stored.weights.bind(root, dialect)
+            if dialect.major == 1:
+                dialect = replace(dialect, backend=dialect.backend or keras1.guess_backend(root))
+                keras1.upgrade_weights(root)
+            if dialect.backend == "theano":
+                theano.flip_kernels(root)
+    return Model(root, dialect, contents.format, str(path), stored.weights is not None)
+
+
+def read_stored_weights(path: Path) -> dict[str, Tensor]:
+    weights = _read(path).weights
+    if weights is None:
+        raise ModelError(f"{path} holds an architecture but no weights")
+    return weights.by_name()
+
+
+def _read(path: Path) -> _Contents:
+    kind = file_kind(path)
+    if kind is None:
+        raise ModelError(explain_unrecognised(path))
+    with located(path):
+        if kind == "hdf5":
+            with open_hdf5(Region.whole(path)) as root:
+                return _read_hdf5(root)
+        if kind == "json":
+            return _read_json(path)
+        with open_archive(path) as archive:
+            return _read_archive(archive)
+
+
+def _read_hdf5(root: Group) -> _Contents:
+    config = root.text("model_config")
+    group = root.group("model_weights") or root
+    contents = _Contents(
+        "Keras HDF5",
+        None if config is None else parse_json(config, "the architecture"),
+        ListedWeights.read(group) or _tree_in(root.tensors(_TRAINING_STATE)),
+        root.text("keras_version") or "",
+        root.text("backend") or "",
+    )
+    if contents.architecture is None and contents.weights is None:
+        raise ModelError("this HDF5 file is neither a Keras model nor Keras weights")
+    return contents
+
+
+def _tree_in(tensors: dict[str, Tensor]) -> WeightTree | None:
+    tree = WeightTree(tensors)
+    return tree if tree.by_name() else None
+
+
+def _read_json(path: Path) -> _Contents:
+    document = Region.whole(path).json("the JSON")
+    if "weight_map" in document:
+        shards = _read_shards(document, Folder(path.parent))
+        return _Contents("Keras sharded weights", weights=WeightTree(shards))
+    if "modelTopology" in document:
+        raise ModelError("this is a TensorFlow.js model; give the Keras file that it was made from")
+    if "class_name" not in document and "layers" not in document:
+        raise ModelError("this JSON is not a Keras architecture; give the output of to_json()")
+    release, backend = (str(document.get(key) or "") for key in ("keras_version", "backend"))
+    return _Contents("Keras JSON", document, None, release, backend)
+
+
+def _read_archive(archive: Archive) -> _Contents:
+    config, metadata = archive.find(CONFIG_NAME), archive.find("metadata.json")
+    if config is None:
+        raise ModelError(f"the archive has no {CONFIG_NAME}")
+    release = metadata.json("metadata.json").get("keras_version") if metadata else None
+    contents = _Contents("Keras archive", config.json(CONFIG_NAME), release=str(release or ""))
+    if weights := archive.find(_WEIGHTS_NAME):
+        contents.weights = WeightTree(_tensors_in(weights), _read_vocabularies(archive))
+    elif shard_map := archive.find(_SHARD_MAP_NAME):
+        shards = _read_shards(shard_map.json(_SHARD_MAP_NAME), archive)
+        contents.weights = WeightTree(shards, _read_vocabularies(archive))
+    return contents
+
+
+def _read_vocabularies(archive: Archive) -> dict[str, list[str]]:
+    """What lookup layers learnt by `adapt`, by the path of the layer."""
+    vocabularies = {}
+    for name in archive.names():
+        match = re.fullmatch(r"assets(/.*)/vocabulary\.txt", name)
+        if match and (asset := archive.find(name)):
+            vocabularies[match[1]] = bytes(asset.view()).decode(errors="replace").split()
+    return vocabularies
+
+
+def _tensors_in(region: Region) -> dict[str, Tensor]:
+    with open_hdf5(region) as root:
+        return root.tensors(_TRAINING_STATE)
+
+
+def _read_shards(shard_map: dict[str, Any], archive: Archive) -> dict[str, Tensor]:
+    with reporting_malformed("the map of the shards"):
+        entries = shard_map["weight_map"].values()
+        names = {
+            name for entry in entries for name in ([entry] if isinstance(entry, str) else entry)
+        }
+        tensors: dict[str, Tensor] = {}
+        for name in sorted(names):
+            shard = archive.find(name)
+            if shard is None:
+                raise ModelError(f"the shard {name} is missing; put it beside the others")
+            tensors.update(_tensors_in(shard))
+    return tensors

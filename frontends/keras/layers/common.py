@@ -1,0 +1,73 @@
+"""What several layers compute or read in the same way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from irgraph import ops
+from irgraph.errors import ModelError, UnsupportedError
+from irgraph.frontends.keras.layer import Layer
+from irgraph.ir import axes
+from irgraph.ir.builder import Builder, Operand
+from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
+
+EPSILON = 1e-7
+"""`keras.backend.epsilon()`, which no file records."""
+
+
+def for_ranks(*patterns: str) -> list[str]:
+    """The 1-D, 2-D and 3-D classes for patterns such as "Conv{}D"."""
+    return [pattern.format(rank) for pattern in patterns for rank in (1, 2, 3)]
+
+
+def layout_of(layer: Layer, x: Value) -> str:
+    """The order of x, after checking its rank against the one in the layer's class."""
+    digits = [int(letter) for letter in layer.kind if letter.isdecimal()]
+    if x.rank != (expected := (digits or [2])[0] + 2):
+        raise ModelError(f"it takes a tensor with {expected} axes, not {x.type}")
+    return (axes.channels_first if layer.channels_first else axes.channels_last)(x.rank)
+
+
+def listed_axes(axis: int | Iterable[int] | None, rank: int) -> list[int]:
+    """One axis, several, or for None all, as rising positions."""
+    listed = range(rank) if axis is None else [axis] if isinstance(axis, int) else axis
+    return sorted({axes.normalize_axis(each, rank) for each in listed})
+
+
+def as_float(layer: Layer, x: Value) -> Value:
+    """Integers in the layer's compute type, and floats as they are."""
+    if x.dtype.is_float:
+        return x
+    return layer.b.cast(x, layer.dtype if layer.dtype.is_float else DType.F32)
+
+
+def optional_bias(layer: Layer, *shape: int | None) -> Value | None:
+    return layer.weight("bias", shape) if layer.config.get("use_bias", True) else None
+
+
+def require_unquantised(layer: Layer) -> None:
+    """LoRA needs nothing: Keras merges its factors into the weight that it saves."""
+    layer.config.ignore("lora_rank", "lora_alpha")
+    if layer.config.get("quantization_config") is not None:
+        raise UnsupportedError("it is quantised; compile the model as it was before quantize()")
+
+
+def require_inference(layer: Layer) -> None:
+    if layer.training:
+        raise UnsupportedError("it is called with training=True, so its output is random")
+
+
+def not_equal(b: Builder, x: Value, y: Operand) -> Value:
+    return b.emit(ops.Not(b.equal(x, y)))
+
+
+def reduce_mask(b: Builder, mask: Value, every: bool = False) -> Value:
+    """Whether any entry of the last axis holds, or every one."""
+    kind = ops.ReduceMin if every else ops.ReduceMax
+    return b.less(0, b.reduce(kind, b.cast(mask, DType.F32), [-1]))
+
+
+def unit_vectors(b: Builder, x: Value, over: Iterable[int], least_square: float) -> Value:
+    squares = b.reduce(ops.ReduceSum, b.mul(x, x), over, keepdims=True)
+    return b.div(x, b.emit(ops.Sqrt(b.maximum(squares, least_square))))

@@ -1,0 +1,119 @@
+"""Layers that leave the numbers alone at inference."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from irgraph import ops
+from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.layers.common import (
+    as_float,
+    for_ranks,
+    layout_of,
+    not_equal,
+    reduce_mask,
+    require_inference,
+)
+from irgraph.frontends.keras.trees import map_leaves
+from irgraph.ir.axes import spatial_axes
+from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
+
+_AUGMENTATIONS = (
+    "AugMix",
+    "CutMix",
+    "MixUp",
+    "Mosaic",
+    "RandAugment",
+    "RandomBrightness",
+    "RandomColorDegeneration",
+    "RandomColorJitter",
+    "RandomContrast",
+    "RandomElasticTransform",
+    "RandomErasing",
+    "RandomFlip",
+    "RandomGaussianBlur",
+    "RandomGrayscale",
+    "RandomHeight",
+    "RandomHue",
+    "RandomInvert",
+    "RandomPerspective",
+    "RandomPosterization",
+    "RandomRotation",
+    "RandomSaturation",
+    "RandomSharpness",
+    "RandomShear",
+    "RandomTranslation",
+    "RandomWidth",
+    "RandomZoom",
+    "Solarization",
+)
+
+
+@keras_layer("InputLayer", supports_masking=True, autocast=False)
+def nested_input(layer: Layer, x: Any) -> Any:
+    """A nested model converts its arguments to the type and rank that it declares."""
+    config = layer.spec.config
+    layer.config.take_all()
+    if config.get("implied") or not isinstance(x, Value) or layer.dialect.predates(2, 3):
+        return x
+    shape = config.get("batch_shape", config.get("batch_input_shape"))
+    if shape and len(shape) == x.rank - 1 and x.shape[-1] == 1:
+        x = layer.b.squeeze(x, [-1])
+    elif shape and len(shape) == x.rank + 1 and shape[-1] == 1:
+        x = layer.b.expand_dims(x, -1)
+    return layer.b.cast(x, layer.dtype)
+
+
+@keras_layer("Identity")
+def identity(layer: Layer, inputs: Any) -> Any:
+    def keep(x: Value) -> Value:
+        return layer.with_mask(x, layer.mask_of(x) if layer.version >= 3 else None)
+
+    return map_leaves(keep, inputs)
+
+
+@keras_layer("ActivityRegularization", supports_masking=True, ignore=["l1", "l2"])
+def regularization(layer: Layer, x: Value) -> Value:
+    return x
+
+
+@keras_layer("Dropout", *for_ranks("SpatialDropout{}D"), supports_masking=True)
+def dropout(layer: Layer, x: Value) -> Value:
+    rate, noise_shape = float(layer.config["rate"]), layer.config.get("noise_shape", ())
+    if layer.kind == "Dropout":
+        first = x.rank - len(noise_shape)
+        shared = tuple(axis for axis, size in enumerate(noise_shape, first) if size == 1)
+    else:
+        shared = spatial_axes(layout_of(layer, x))
+    if not rate:
+        return x
+    require_inference(layer)
+    return layer.b.emit(ops.Dropout(x, rate, shared)) if x.dtype.is_float else x
+
+
+@keras_layer(
+    "AlphaDropout",
+    "GaussianDropout",
+    "GaussianNoise",
+    supports_masking=True,
+    ignore=["rate", "stddev", "noise_shape"],
+)
+def noise(layer: Layer, x: Value) -> Value:
+    require_inference(layer)
+    return x
+
+
+@keras_layer(*_AUGMENTATIONS)
+def augmentation(layer: Layer, inputs: Any) -> Any:
+    require_inference(layer)
+    layer.config.take_all()
+    return as_float(layer, inputs) if isinstance(inputs, Value) else inputs
+
+
+@keras_layer("Masking")
+def masking(layer: Layer, x: Value) -> Value:
+    b, blank = layer.b, float(layer.config.get("mask_value", 0))
+    comparable = x if x.dtype.is_float or blank.is_integer() else b.cast(x, DType.F32)
+    mask = reduce_mask(b, not_equal(b, comparable, blank))
+    return layer.with_mask(b.where(b.expand_dims(mask, -1), x, 0) if blank else x, mask)
