@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from irgraph.backends.caffe2 import spellings
+from irgraph.backends.caffe2 import nnpack, spellings
 from irgraph.backends.caffe2.artifact import Caffe2Artifact
 from irgraph.backends.caffe2.assembly import assemble
+from irgraph.backends.caffe2.ideep.fusion import fuse
+from irgraph.backends.caffe2.ideep.placement import offload
 from irgraph.backends.caffe2.lowerings import LOWERINGS
 from irgraph.backends.caffe2.memory import share_memory
+from irgraph.backends.caffe2.speedups import TuneForCaffe2
 from irgraph.backends.caffe2.writer import write_nets
+from irgraph.errors import UsageError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
-from irgraph.ir.rewriting import RuleFunction
+from irgraph.ir.rewriting import Pass, RuleFunction
 from irgraph.stages import Backend
 
 
 @dataclass(frozen=True, kw_only=True)
 class Caffe2Backend(Backend):
     """Caffe2, on a CPU."""
+
+    engine: str = "default"
+    """With "ideep", the net is faster but loads only on the builds that have that engine."""
+
+    def __post_init__(self) -> None:
+        if self.engine not in ("default", "ideep"):
+            raise UsageError(f"the engine is default or ideep, not {self.engine!r}")
+
+    def pipeline(self) -> Sequence[Pass]:
+        tuning = [TuneForCaffe2(self.engine == "ideep")] if self.optimize else []
+        return [*super().pipeline(), *tuning]
 
     def objection(self, op: Op) -> str | None:
         return spellings.objection(op)
@@ -29,6 +44,11 @@ class Caffe2Backend(Backend):
 
     def emit(self, graph: Graph) -> Caffe2Artifact:
         net = assemble(graph)
+        uses_ideep = self.engine == "ideep"
+        if uses_ideep:
+            offload(net)
         if self.optimize:
+            fuse(net)
+            nnpack.add_hints(net)
             share_memory(net)
-        return Caffe2Artifact(*write_nets(net), needs_ideep=False)
+        return Caffe2Artifact(*write_nets(net), needs_ideep=uses_ideep)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -109,7 +109,7 @@ class Emitter:
             return self.op("Concat", *map(self.size, sizes), axis=0)
         (size,) = sizes
         if isinstance(size, int) or size.name is None:
-            return dims.interpret(size, _SizeOperators(self))
+            return dims.interpret(size, _SizeOperators(self, self._sizes)).blob
         if size.name not in self._sources:
             raise IRError(f"the size {size} does not follow from the inputs")
         value, axis = self._sources[size.name]
@@ -126,31 +126,47 @@ def may_be_empty(shape: Shape) -> bool:
     return not all(dims.always_at_most(1, size) for size in shape)
 
 
+class _Size(NamedTuple):
+    blob: Blob
+    dim: Dim
+
+
 class _SizeOperators:
-    """A `dims.SizeAlgebra` on blobs."""
+    """A `dims.SizeAlgebra` on blobs, which computes each distinct size once."""
 
-    def __init__(self, emitter: Emitter) -> None:
+    def __init__(self, emitter: Emitter, computed: dict[Shape, Blob]) -> None:
         self._e = emitter
+        self._computed = computed
 
-    def constant(self, value: int) -> Blob:
-        return self._e.size(value)
+    def constant(self, value: int) -> _Size:
+        return _Size(self._e.size(value), value)
 
-    def symbol(self, name: str) -> Blob:
-        return self._e.size(dims.symbol(name))
+    def symbol(self, name: str) -> _Size:
+        return _Size(self._e.size(dims.symbol(name)), dims.symbol(name))
 
-    def add(self, left: Blob, right: Blob) -> Blob:
-        return self._e.op("Add", left, right)
+    def add(self, left: _Size, right: _Size) -> _Size:
+        return self._once(left.dim + right.dim, "Add", left.blob, right.blob)
 
-    def multiply(self, left: Blob, right: Blob) -> Blob:
-        return self._e.op("Mul", left, right)
+    def multiply(self, left: _Size, right: _Size) -> _Size:
+        return self._once(left.dim * right.dim, "Mul", left.blob, right.blob)
 
-    def floor_divide(self, left: Blob, right: Blob) -> Blob:
-        e = self._e
+    def floor_divide(self, left: _Size, right: _Size) -> _Size:
+        e, dim = self._e, left.dim // right.dim
+        if dims.always_at_most(0, left.dim) and dims.always_at_most(0, right.dim):
+            return self._once(dim, "Div", left.blob, right.blob)
         # Div truncates, which is one too high for a negative quotient that leaves a remainder.
-        quotient = e.op("Div", left, right)
-        remainder = e.op("Sub", left, self.multiply(quotient, right))
-        too_high = e.op("LT", self.multiply(remainder, right), self.constant(0))
-        return e.op("Sub", quotient, e.op("Cast", too_high, to=DATA_TYPES[DType.I64]))
+        quotient = e.op("Div", left.blob, right.blob)
+        remainder = e.op("Sub", left.blob, e.op("Mul", quotient, right.blob))
+        too_high = e.op("LT", e.op("Mul", remainder, right.blob), e.size(0))
+        return self._once(dim, "Sub", quotient, e.op("Cast", too_high, to=DATA_TYPES[DType.I64]))
 
-    def maximum(self, left: Blob, right: Blob) -> Blob:
-        return self._e.op("Where", self._e.op("LT", left, right), right, left)
+    def maximum(self, left: _Size, right: _Size) -> _Size:
+        is_less = self._e.op("LT", left.blob, right.blob)
+        return self._once(
+            dims.maximum(left.dim, right.dim), "Where", is_less, right.blob, left.blob
+        )
+
+    def _once(self, dim: Dim, kind: str, *inputs: Blob) -> _Size:
+        if (dim,) not in self._computed:
+            self._computed[dim,] = self._e.op(kind, *inputs)
+        return _Size(self._computed[dim,], dim)

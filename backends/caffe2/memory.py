@@ -22,7 +22,7 @@ def share_memory(net: Net) -> None:
     """Work in place where an operator can, and reuse each buffer once its last reader is done."""
     last_reader = {blob: operator for operator in net.operators for blob in operator.inputs}
     kept = set(net.outputs)
-    pools: dict[Device, _Pool] = defaultdict(_Pool)
+    pools: dict[object, _Pool] = defaultdict(_Pool)
     buffers: dict[Blob, Blob] = {}
     for operator in net.operators:
         inputs = dict.fromkeys(operator.inputs)
@@ -33,9 +33,9 @@ def share_memory(net: Net) -> None:
                 buffers[result] = buffers[donor]
                 spent.remove(donor)
             else:
-                buffers[result] = pools[result.device].take(result)
+                buffers[result] = pools[_kind(result)].take(result)
         for blob in spent:
-            pools[blob.device].give_back(buffers[blob])
+            pools[_kind(blob)].give_back(buffers[blob])
     for operator in walk(net.operators):
         operator.inputs = [buffers.get(blob, blob) for blob in operator.inputs]
         operator.outputs = [buffers.get(blob, blob) for blob in operator.outputs]
@@ -47,10 +47,15 @@ def _is_shareable(blob: Blob) -> bool:
     return not blob.pinned and blob.type is not None and blob.type.dtype is DType.F32
 
 
+def _kind(blob: Blob) -> object:
+    """What the users of one buffer have in common. IDEEP allocates anew for each new shape."""
+    return blob.type.shape if blob.type and blob.device is Device.IDEEP else None
+
+
 def _can_overwrite(operator: Operator, blob: Blob) -> bool:
     result = operator.outputs[0]
     same_shape = bool(blob.type and result.type and blob.type.shape == result.type.shape)
-    if operator.type in _OVERWRITE_EITHER_INPUT:
+    if operator.type in _OVERWRITE_EITHER_INPUT and operator.device is Device.CPU:
         return same_shape
     only_first = operator.inputs[0] is blob and operator.inputs.count(blob) == 1
     if operator.type == "Div":
