@@ -29,9 +29,9 @@ def gather(op: TFOp, b: Builder, x: Value, indices: Value, axis: Value | None = 
     position = shared if axis is None else op.axis(axis, x.rank)
     indices = _as_indices(b, indices)
     fixed, size = ops.constant_array(indices), x.shape[position]
-    if fixed is not None and fixed.size:
-        if fixed.min() < 0 or dims.always_at_most(size, int(fixed.max())):
-            raise ModelError(f"an index is outside an axis of size {size}")
+    ends = () if fixed is None or not fixed.size else (int(fixed.min()), int(fixed.max()))
+    if any(end < 0 or dims.always_at_most(size, end) for end in ends):
+        raise ModelError(f"an index is outside an axis of size {size}")
     if shared == 0:
         return b.emit(ops.Gather(x, indices, position))
     if not 0 < shared <= position:
@@ -71,8 +71,9 @@ def one_hot(op: TFOp, b: Builder, indices: Value, depth: Value, on: Value, off: 
 def true_positions(op: TFOp, b: Builder, x: Value) -> Value:
     mask = b.reshape(b.cast(x, DType.BOOL), [x.type.size])
     count = op.size(b.reduce(ops.ReduceSum, b.cast(mask, DType.I64), [0]))
-    # Of equal elements, TopK takes the earlier first.
-    flat = b.emit_all(ops.TopK(b.cast(mask, DType.F32), count))[1]
+    # Of equal elements, TopK takes the earlier first. Not every runtime lets it take none.
+    marks = b.pad(b.cast(mask, DType.F32), {0: (0, 1)})
+    flat = b.narrow(b.emit_all(ops.TopK(marks, count + 1))[1], 0, 0, count)
     coordinates = []
     for size in x.shape[:0:-1]:
         outer = b.div(flat, size)
