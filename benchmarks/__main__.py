@@ -34,7 +34,7 @@ def _parse_arguments():
     add("--model", action="append", choices=ZOO, metavar="NAME", help="repeatable; by default, all")
     add("--repeats", type=int, default=5, help="runs of each process (5)")
     add("--seconds", type=float, default=5, help="time for each comparison of latencies (5)")
-    add("--cpu-time", action="store_true", help="compare processes by CPU time, on a busy machine")
+    add("--cpu-time", action="store_true", help="compare CPU time, on a busy machine")
     add("--export-again", action="store_true", help="time Keras's export afresh")
     add("--page", type=Path, default=Path("out/benchmarks.md"), help="the Markdown page to update")
     arguments = parser.parse_args()

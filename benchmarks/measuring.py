@@ -62,16 +62,16 @@ def interleaved_costs(processes, repeats):
     return [Cost.median(column) for column in zip(*rounds, strict=True)]
 
 
-def interleaved_times(calls, seconds, least=5):
+def interleaved_times(calls, seconds, least=5, clock=time.perf_counter):
     """The median seconds of each function, which take turns for about `seconds` in all."""
     times = {name: [] for name in calls}
     order = list(calls)
     deadline = time.perf_counter() + seconds
     while len(times[order[0]]) < least or time.perf_counter() < deadline:
         for name in order:
-            start = time.perf_counter()
+            start = clock()
             calls[name]()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(clock() - start)
         order.append(order.pop(0))
     return {name: statistics.median(each) for name, each in times.items()}
 

@@ -84,7 +84,7 @@ def runtimes(settings):
             if not row[label]:
                 run = opener(path)
                 calls[label] = partial(run, check(run, model, 1))
-        seconds = interleaved_times(calls, settings.seconds)
+        seconds = settings.latencies(calls)
         table.rows.append(row | {label: _milliseconds(each) for label, each in seconds.items()})
     return [table]
 
@@ -99,7 +99,7 @@ def _compare(files, model, settings, batch=1, **options):
     """The median latency of each file, once it has given the right numbers."""
     runs = {key: session(path, **options) for key, path in files.items()}
     calls = {key: partial(run, check(run, model, batch)) for key, run in runs.items()}
-    return interleaved_times(calls, settings.seconds)
+    return settings.latencies(calls)
 
 
 def _milliseconds(seconds):

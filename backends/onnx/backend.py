@@ -16,22 +16,28 @@ from irgraph.errors import UsageError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
 from irgraph.ir.rewriting import Pass, RuleFunction
+from irgraph.passes import standard_pipeline
+from irgraph.passes.speed import LESS_WORK, AlignChannels
+from irgraph.pipelines import Pipeline
 from irgraph.stages import Backend
 
 Precision: TypeAlias = Literal["source", "float16"]
+
+# From opset 19 on, ONNX Runtime's AveragePool is ten times slower outside its blocked layout.
+_OLDEST_DEFAULT, _NEWEST_DEFAULT = 18, 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class OnnxBackend(Backend):
     """Writes ONNX files that use only standard operators."""
 
-    opset: int = 20
-    """The default is the first opset with Gelu. ONNX Runtime has loaded it since version 1.17."""
+    opset: int | None = None
+    """By default 18, or 20 for a model with a Gelu, which ONNX has from that opset on."""
     precision: Precision = "source"
     """With "float16", float32 stays only at the boundary and where the range needs it."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.opset, int) or self.opset not in OPSETS:
+        if self.opset is not None and not (type(self.opset) is int and self.opset in OPSETS):
             raise UsageError(f"the opset is one of {OPSETS[0]} to {OPSETS[-1]}, not {self.opset!r}")
         if self.precision not in get_args(Precision):
             raise UsageError(f"the precision is source or float16, not {self.precision!r}")
@@ -40,14 +46,18 @@ class OnnxBackend(Backend):
         spelling = SPELLINGS.get(type(op))
         if spelling is None:
             return f"ONNX has no operator for {op.mnemonic}"
-        return spelling.objection(op, self.opset)
+        return spelling.objection(op, self.opset or _NEWEST_DEFAULT)
 
     def lowerings(self) -> Iterable[RuleFunction]:
         return [lowerings.widen, lowerings.fourier_as_products]
 
     def pipeline(self) -> Sequence[Pass]:
-        passes = list(super().pipeline())
-        return [*passes, HalvePrecision()] if self.precision == "float16" else passes
+        pipeline = Pipeline(standard_pipeline(self, extra=LESS_WORK if self.optimize else ()))
+        if self.optimize:
+            pipeline = pipeline.insert(AlignChannels(), after="assign-layout")
+        halving = [HalvePrecision()] if self.precision == "float16" else []
+        return [*pipeline.passes, *halving]
 
     def emit(self, graph: Graph) -> OnnxArtifact:
-        return OnnxArtifact(spell_model(graph, self.opset))
+        needed = [SPELLINGS[type(node.op)].since for node in graph.walk()]
+        return OnnxArtifact(spell_model(graph, self.opset or max([_OLDEST_DEFAULT, *needed])))

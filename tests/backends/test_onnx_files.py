@@ -142,6 +142,11 @@ def test_a_failure_of_the_runtime_is_a_run_error():
         result.run([[99]])
 
 
+@pytest.mark.parametrize(("name", "opset"), [("mish", 18), ("gelu", 20)])
+def test_the_default_opset_is_no_newer_than_the_model_needs(name, opset):
+    assert check_case(CASES[name]).model.opset_import[0].version == opset
+
+
 @pytest.mark.parametrize("option", [{"opset": 12}, {"opset": 99}, {"precision": "int8"}])
 def test_a_wrong_option_says_what_would_work(option):
     with pytest.raises(irgraph.UsageError, match=r"13 to 28|source or float16"):
