@@ -18,6 +18,8 @@ from irgraph.errors import UsageError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
 from irgraph.ir.rewriting import Pass, RuleFunction
+from irgraph.passes import standard_pipeline
+from irgraph.passes.speed import LESS_WORK
 from irgraph.stages import Backend
 
 
@@ -33,8 +35,9 @@ class Caffe2Backend(Backend):
             raise UsageError(f"the engine is default or ideep, not {self.engine!r}")
 
     def pipeline(self) -> Sequence[Pass]:
-        tuning = [TuneForCaffe2(self.engine == "ideep")] if self.optimize else []
-        return [*super().pipeline(), *tuning]
+        if not self.optimize:
+            return standard_pipeline(self)
+        return [*standard_pipeline(self, extra=LESS_WORK), TuneForCaffe2(self.engine == "ideep")]
 
     def objection(self, op: Op) -> str | None:
         return spellings.objection(op)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from irgraph import ops
 from irgraph.backends.caffe2.spellings.table import ANY, FLOATS, NUMBERS, data_type
+from irgraph.ir import dims
 from irgraph.ir.axes import invert
 from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
@@ -95,6 +97,15 @@ def scan_forwards(op: ops.Scan, b: Rewriter) -> list[Value] | None:
     return [*results[:count], *(_flipped(b, value, 0) for value in results[count:])]
 
 
+def take_at_least_one(op: ops.TopK, b: Rewriter) -> list[Value] | None:
+    """TopK refuses a k of 0, and so an empty axis. Give it a spare element that sorts last."""
+    if op.x.dtype is not DType.F32:
+        return None
+    padded = b.pad(op.x, {-1: (0, 1)}, value=-math.inf)
+    results = b.emit_all(ops.TopK(padded, dims.maximum(op.k, 1)))
+    return [b.narrow(value, -1, 0, op.k) for value in results]
+
+
 def integer_top_k(op: ops.TopK, b: Rewriter) -> list[Value] | None:
     """TopK takes only float32, but is stable: sort by digits that fit, the lowest first."""
     if op.x.dtype not in ANY - FLOATS:
@@ -116,6 +127,7 @@ def as_image_convolution(op: ops.Convolution, b: Rewriter) -> Value | None:
     """Convolve a sequence as an image of one row."""
     if op.layout != "NCT" or op.weight_layout[2] != "T" or op.x.dtype is not DType.F32:
         return None
+    b.relabel = True
     flat = replace(
         op,
         x=b.expand_dims(op.x, 2),
@@ -139,6 +151,7 @@ LOWERINGS: tuple[RuleFunction, ...] = (
     gather_strided_slice,
     plain_cumsum,
     scan_forwards,
+    take_at_least_one,
     integer_top_k,
     as_image_convolution,
 )

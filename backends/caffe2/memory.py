@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left, insort
 from collections import defaultdict
 
-from irgraph.backends.caffe2.net import Blob, Device, Net, Operator, typical, walk
+from irgraph.backends.caffe2.net import Blob, Device, Net, Operator, walk
 from irgraph.ir.types import DType
 
 _OVERWRITE_FIRST_INPUT = frozenset(
@@ -49,12 +50,11 @@ def _is_shareable(blob: Blob) -> bool:
 
 def _kind(blob: Blob) -> object:
     """What the users of one buffer have in common. IDEEP allocates anew for each new shape."""
-    return blob.type.shape if blob.type and blob.device is Device.IDEEP else None
+    return blob.shape if blob.device is Device.IDEEP else None
 
 
 def _can_overwrite(operator: Operator, blob: Blob) -> bool:
-    result = operator.outputs[0]
-    same_shape = bool(blob.type and result.type and blob.type.shape == result.type.shape)
+    same_shape = blob.shape == operator.outputs[0].shape
     if operator.type in _OVERWRITE_EITHER_INPUT and operator.device is Device.CPU:
         return same_shape
     only_first = operator.inputs[0] is blob and operator.inputs.count(blob) == 1
@@ -72,8 +72,7 @@ class _Pool:
 
     def take(self, blob: Blob) -> Blob:
         """The smallest free buffer that is large enough, else the largest, else a new one."""
-        assert blob.type is not None
-        size = typical(blob.type.size)
+        size = math.prod(blob.typical_shape)
         if self._free:
             fit = bisect_left(self._free, size, key=self._capacity.__getitem__)
             buffer = self._free.pop(min(fit, len(self._free) - 1))

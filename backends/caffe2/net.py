@@ -8,7 +8,8 @@ from enum import IntEnum
 from typing import TypeAlias
 
 from irgraph.ir import dims
-from irgraph.ir.dims import Dim
+from irgraph.ir.dims import Shape
+from irgraph.ir.op import Env
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType, TensorType
 
@@ -47,6 +48,17 @@ class Blob:
     """Whether its memory must stay its own."""
     device: Device = Device.CPU
 
+    @property
+    def shape(self) -> Shape:
+        assert self.type is not None
+        return self.type.shape
+
+    @property
+    def typical_shape(self) -> tuple[int, ...]:
+        """Sizes to plan with. Plans that use them affect speed and memory, never results."""
+        guesses = {name: _TYPICAL_FREE_SIZE for size in self.shape for name in dims.symbols(size)}
+        return Env({}, guesses).shape(self.shape)
+
 
 @dataclass(frozen=True)
 class Subnet:
@@ -68,6 +80,11 @@ class Operator:
     name: str = ""
     engine: str = ""
     device: Device = Device.CPU
+
+    def integer(self, argument: str) -> int:
+        number = self.arguments[argument]
+        assert isinstance(number, int)
+        return number
 
     def integers(self, argument: str) -> tuple[int, ...]:
         """A list argument, which is empty if absent."""
@@ -104,10 +121,3 @@ def walk(operators: Iterable[Operator]) -> Iterator[Operator]:
         for argument in operator.arguments.values():
             if isinstance(argument, Subnet):
                 yield from walk(argument.operators)
-
-
-def typical(size: Dim) -> int:
-    """A size to plan with. Plans that use it affect speed and memory, never results."""
-    guess = dims.substitute(size, dict.fromkeys(dims.symbols(size), _TYPICAL_FREE_SIZE))
-    assert isinstance(guess, int)
-    return guess

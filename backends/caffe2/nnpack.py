@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irgraph.backends.caffe2.net import Device, Net, Operator, typical, walk
+from irgraph.backends.caffe2.net import Device, Net, Operator, walk
 
 _LARGEST_KERNEL = 8
 # The transformed weights take 1 kB for each pair of channels in a Fourier tile, and 256 B in a
@@ -22,17 +22,14 @@ def algorithm(operator: Operator) -> str | None:
     """The transform that beats the default engine on this operator, if one does."""
     if operator.type != "Conv" or not _is_safe(operator):
         return None
-    weight, result = operator.inputs[1].data, operator.outputs[0].type
-    assert weight is not None and result is not None  # noqa: PT018
-    outputs, inputs, kernel, _ = weight.shape
-    side = min(map(typical, result.shape[2:]))
-    if operator.arguments["group"] == outputs:
+    outputs, inputs, kernel, _ = operator.inputs[1].typical_shape
+    side = min(operator.outputs[0].typical_shape[2:])
+    if operator.integer("group") == outputs and inputs == 1:
         return "FT16" if side >= (24 if kernel == 3 else 12) else None
     if side < 12 or inputs < 8:
         return None
-    few_channels = inputs * outputs <= _FOURIER_CHANNEL_PAIRS
     if kernel == 3:
-        return "FT16" if few_channels else "WINOGRAD"
+        return "FT16" if inputs * outputs <= _FOURIER_CHANNEL_PAIRS else "WINOGRAD"
     return "FT16" if inputs * outputs <= 4 * _FOURIER_CHANNEL_PAIRS else None
 
 

@@ -94,6 +94,61 @@ def test_random_network(seed):
     network = RandomNetwork(seed)
     samples = [(x, irgraph.evaluate(network.graph, x)) for x in network.feeds()]
     for engine in ("default", "ideep"):
-        result = irgraph.compile(network.graph, "caffe2", engine=engine)
+        result = irgraph.compile(network.graph, "caffe2", engine=engine, optimize=seed % 5 > 0)
         for x, expected in samples:
             assert_close(result.run(x), expected, f"{engine} {x.shape}")
+
+
+def residual_block(channels=32, side=28):
+    graph = Graph("block")
+    b = CaseBuilder(graph, 0)
+    x = graph.add_input("x", TensorType(DType.F32, (1, channels, side, side)))
+    x = b.emit(ops.Relu(conv(b, x, channels, strides=(2, 2))))
+    branch = b.emit(ops.Clip(conv(b, x, channels, groups=channels), 0.0, 6.0))
+    y = b.emit(ops.Relu(b.add(conv(b, branch, channels, (1, 1)), x)))
+    graph.set_outputs({"y": y})
+    return graph
+
+
+def test_ideep_fuses_a_residual_block_into_convolutions():
+    result = irgraph.compile(residual_block(), "caffe2", engine="ideep")
+    kinds = [operator.type for operator in result.predict_net.op]
+    assert kinds == ["CopyCPUToIDEEP", *["ConvFusion"] * 5, "CopyIDEEPToCPU"]
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e5])
+def test_ideep_bounds_an_activation_at_any_scale(scale):
+    graph = Graph()
+    b = CaseBuilder(graph, 0)
+    x = graph.add_input("x", TensorType(DType.F32, (2, 8, 5, 6)))
+    graph.set_outputs({"y": b.emit(ops.Clip(conv(b, x, 8, bias=False), 0.0, 6.0))})
+    feed = np.random.default_rng(0).integers(-9, 9, x.shape).astype(np.float32) * scale
+    result = irgraph.compile(graph, "caffe2", engine="ideep")
+    assert_close(result.run(feed), irgraph.evaluate(graph, feed))
+
+
+@pytest.mark.parametrize(
+    ("channels", "side", "options", "algorithm"),
+    [
+        (16, 28, {}, b"FT16"),
+        (96, 14, {}, b"WINOGRAD"),
+        (16, 28, {"groups": 16, "kernel": (5, 5)}, b"FT16"),
+        (16, 7, {}, None),
+        (16, 56, {"strides": (2, 2)}, None),
+        (16, 28, {"dilations": (2, 2)}, None),
+    ],
+)
+def test_nnpack_is_asked_where_it_is_safe_and_faster(channels, side, options, algorithm):
+    graph = Graph()
+    x = graph.add_input("x", TensorType(DType.F32, (2, channels, side, side + 1)))
+    graph.set_outputs({"y": conv(CaseBuilder(graph, 0), x, channels, **options)})
+    result = irgraph.compile(graph, "caffe2")
+    (operator,) = result.predict_net.op
+    assert {argument.name: argument.s for argument in operator.arg}.get("algo") == algorithm
+    feed = np.random.default_rng(0).normal(size=x.shape).astype(np.float32)
+    assert_close(result.run(feed), irgraph.evaluate(graph, feed))
+
+
+def test_unknown_engine():
+    with pytest.raises(irgraph.UsageError, match="default or ideep"):
+        irgraph.compile(residual_block(), "caffe2", engine="cudnn")

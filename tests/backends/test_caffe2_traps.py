@@ -54,6 +54,8 @@ def on_empty(b, x):
         b.move_axis(empty, 2, 1),
         b.reduce(ops.ReduceSum, empty, [1]),
         ops.Relu(empty),
+        ops.TopK(x, count),
+        ops.TopK(b.move_axis(empty, 1, 2), count),
         ops.Tile(x, (1, count, 1)),
         ops.Softmax(empty, 2),
         ops.Dense(empty, b.weight(4, 3)),

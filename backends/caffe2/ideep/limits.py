@@ -20,7 +20,7 @@ def can_run(operator: Operator) -> bool:
     data = operator.inputs[:1] if is_convolution else operator.inputs
     if not all(map(_is_proper_image, [*data, *operator.outputs[:1]])):
         return False
-    shapes = {blob.type.shape for blob in (*data, operator.outputs[0]) if blob.type}
+    shapes = {blob.shape for blob in (*data, operator.outputs[0])}
     whole_blocks = all(shape[1] % _CHANNEL_BLOCK == 0 for shape in shapes)
     if is_convolution and any(blob.data is None for blob in operator.inputs[1:]):
         return False
@@ -28,7 +28,7 @@ def can_run(operator: Operator) -> bool:
         case "Conv":
             return _is_evenly_padded(operator) and _has_fast_kernel(operator)
         case "ConvTranspose":
-            plain = operator.arguments["group"] == 1 and not any(operator.integers("adjs"))
+            plain = operator.integer("group") == 1 and not any(operator.integers("adjs"))
             small = _area(operator) <= _SCRATCH_RATIO * min(operator.integers("strides"))
             return plain and small and whole_blocks and _is_evenly_padded(operator)
         case "MaxPool":
@@ -36,7 +36,7 @@ def can_run(operator: Operator) -> bool:
         case "Add":
             return len(shapes) == 1
         case "Concat":
-            return whole_blocks and operator.arguments["axis"] == 1
+            return whole_blocks and operator.integer("axis") == 1
     return operator.type in ("Relu", "Sigmoid")
 
 
@@ -63,9 +63,8 @@ def _area(operator: Operator) -> int:
 
 def _has_fast_kernel(conv: Operator) -> bool:
     """oneDNN's kernel of last resort writes channels last, which Caffe2 then reads as first."""
-    weight, groups = conv.inputs[1].data, conv.arguments["group"]
-    assert weight is not None and isinstance(groups, int)  # noqa: PT018
-    outputs, group_inputs = weight.shape[:2]
+    groups = conv.integer("group")
+    outputs, group_inputs = conv.inputs[1].typical_shape[:2]
     per_group = {group_inputs, outputs // groups}
     if groups > 1 and per_group != {1} and any(count % 8 for count in per_group):
         return False

@@ -50,7 +50,7 @@ def _gains(operator: Operator, reader: str) -> bool:
     is_fed = any(blob.device is Device.IDEEP for blob in operator.inputs)
     if operator.type in _FOLLOWERS:
         return is_fed
-    if operator.type == "Conv" and operator.arguments["group"] == 1:
+    if operator.type == "Conv" and operator.integer("group") == 1:
         if operator.integers("kernels") == (1, 1):
             # The CPU's matrix product is nearly as fast, and needs no change of layout.
             return is_fed or reader in ("Relu", "Conv")

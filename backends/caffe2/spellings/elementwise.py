@@ -8,7 +8,14 @@ from irgraph import ops
 from irgraph.backends.caffe2.emitter import Emitter
 from irgraph.backends.caffe2.net import DATA_TYPES, Blob
 from irgraph.backends.caffe2.spellings.movement import broadcast
-from irgraph.backends.caffe2.spellings.table import ANY, FLOAT, FLOATS, NUMBERS, spells
+from irgraph.backends.caffe2.spellings.table import (
+    ANY,
+    FLOAT,
+    FLOATS,
+    NUMBERS,
+    spells,
+    spells_matched,
+)
 from irgraph.ir.graph import Value
 from irgraph.ir.op import Op
 from irgraph.ir.types import DType
@@ -27,10 +34,8 @@ def _tensor_and_scalar(op: ops.Binary) -> tuple[Value, float] | None:
 
 
 def _with_scalar(kind: type[ops.Binary], operator: str, argument: str, **others: float) -> None:
-    @spells(kind, when=_tensor_and_scalar)
-    def spell(op: ops.Binary, e: Emitter) -> Blob:
-        operands = _tensor_and_scalar(op)
-        assert operands is not None
+    @spells_matched(kind, _tensor_and_scalar)
+    def spell(op: ops.Binary, e: Emitter, operands: tuple[Value, float]) -> Blob:
         return e.op(operator, operands[0], **{argument: operands[1]}, **others)
 
 
@@ -69,8 +74,8 @@ for _kind in (ops.Abs, ops.Rsqrt, ops.Relu, *_ROUNDING, *_CIRCULAR, *_EXPONENTIA
     _directly(_kind, _kind.__name__)
     _through_aten(_kind, _DOUBLE)
 # Softplus is missing on purpose: Caffe2's overflows from 89 on.
-for _kind in (ops.Selu, ops.Swish, ops.Softsign, ops.Mish):
-    _directly(_kind, _kind.__name__)
+for _activation in (ops.Selu, ops.Swish, ops.Softsign, ops.Mish):
+    _directly(_activation, _activation.__name__)
 for _numeric in (ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Sign):
     _directly(_numeric, _numeric.__name__, NUMBERS)
 for _logical in (ops.And, ops.Or, ops.Not):
@@ -134,6 +139,6 @@ def _slope_order(op: ops.PRelu) -> str | None:
     return "NCHW" if varying <= {1} else "NHWC" if varying == {op.x.rank - 1} else None
 
 
-@spells(ops.PRelu, when=_slope_order)
-def _prelu(op: ops.PRelu, e: Emitter) -> Blob:
-    return e.op("PRelu", op.x, op.slope, order=str(_slope_order(op)))
+@spells_matched(ops.PRelu, _slope_order)
+def _prelu(op: ops.PRelu, e: Emitter, order: str) -> Blob:
+    return e.op("PRelu", op.x, op.slope, order=order)

@@ -7,7 +7,7 @@ import numpy as np
 from irgraph import ops
 from irgraph.backends.caffe2.emitter import Emitter, Input, fixed_sizes
 from irgraph.backends.caffe2.net import Argument, Blob
-from irgraph.backends.caffe2.spellings.table import NUMBERS, spells
+from irgraph.backends.caffe2.spellings.table import NUMBERS, spells, spells_matched
 from irgraph.ir.axes import channels_first
 from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Value
@@ -121,18 +121,16 @@ def _channel_order(op: ops.ScaleBias | ops.BatchNorm) -> str | None:
     return {op.x.rank - 1: "NHWC", 1: "NCHW"}.get(op.axis)
 
 
-@spells(ops.ScaleBias, when=_channel_order)
-def _scale_bias(op: ops.ScaleBias, e: Emitter) -> Blob:
-    return e.op("AffineChannel", *op.operands, order=str(_channel_order(op)))
+@spells_matched(ops.ScaleBias, _channel_order)
+def _scale_bias(op: ops.ScaleBias, e: Emitter, order: str) -> Blob:
+    return e.op("AffineChannel", *op.operands, order=order)
 
 
-@spells(ops.BatchNorm, when=lambda op: _channel_order(op) and np.float32(op.epsilon) > 0)
-def _batch_norm(op: ops.BatchNorm, e: Emitter) -> Blob:
-    scale, bias = (
-        _or_filled(e, op.scale, op.mean.shape, 1),
-        _or_filled(e, op.bias, op.mean.shape, 0),
-    )
-    inputs, order = (op.x, scale, bias, op.mean, op.variance), str(_channel_order(op))
+@spells_matched(ops.BatchNorm, lambda op: _channel_order(op) if op.epsilon > 0 else None)
+def _batch_norm(op: ops.BatchNorm, e: Emitter, order: str) -> Blob:
+    shape = op.mean.shape
+    scale, bias = _or_filled(e, op.scale, shape, 1), _or_filled(e, op.bias, shape, 0)
+    inputs = op.x, scale, bias, op.mean, op.variance
     return e.op("SpatialBN", *inputs, is_test=1, epsilon=float(op.epsilon), order=order)
 
 
@@ -170,9 +168,9 @@ def _repeat_factors(op: ops.Resize) -> list[int] | None:
     return None if shifts and op.coordinates == "asymmetric" else factors
 
 
-@spells(ops.Resize, when=_repeat_factors)
-def _resize_nearest(op: ops.Resize, e: Emitter) -> Blob:
-    rows, columns = map(float, _repeat_factors(op) or ())
+@spells_matched(ops.Resize, _repeat_factors)
+def _resize_nearest(op: ops.Resize, e: Emitter, factors: list[int]) -> Blob:
+    rows, columns = map(float, factors)
     return e.op("ResizeNearest", op.x, height_scale=rows, width_scale=columns)
 
 
@@ -185,7 +183,7 @@ def _aligned_scales(op: ops.Resize) -> list[float] | None:
     return [(target + 0.5) / source for source, target in zip(old, new, strict=True)]
 
 
-@spells(ops.Resize, when=_aligned_scales)
-def _resize_bilinear(op: ops.Resize, e: Emitter) -> Blob:
-    rows, columns = _aligned_scales(op) or ()
+@spells_matched(ops.Resize, _aligned_scales)
+def _resize_bilinear(op: ops.Resize, e: Emitter, scales: list[float]) -> Blob:
+    rows, columns = scales
     return e.op("UpsampleBilinear", op.x, height_scale=rows, width_scale=columns)

@@ -7,7 +7,7 @@ import numpy as np
 from irgraph import ops
 from irgraph.backends.caffe2.emitter import Emitter, Input, fixed_sizes, may_be_empty
 from irgraph.backends.caffe2.net import DATA_TYPES, Blob
-from irgraph.backends.caffe2.spellings.table import ANY, NUMBERS, spells
+from irgraph.backends.caffe2.spellings.table import ANY, NUMBERS, spells, spells_matched
 from irgraph.backends.reshaping import copy_and_infer, unit_axes
 from irgraph.ir.axes import channels_first, channels_last, permutation_between
 from irgraph.ir.dims import Dim, Shape
@@ -87,9 +87,9 @@ def _layout_operator(op: ops.Transpose) -> str | None:
     return {to_last: "NCHW2NHWC", to_first: "NHWC2NCHW"}.get(op.perm)
 
 
-@spells(ops.Transpose, when=_layout_operator)
-def _change_layout(op: ops.Transpose, e: Emitter) -> Blob:
-    return e.op(str(_layout_operator(op)), op.x)
+@spells_matched(ops.Transpose, _layout_operator)
+def _change_layout(op: ops.Transpose, e: Emitter, operator: str) -> Blob:
+    return e.op(operator, op.x)
 
 
 @spells(ops.Transpose, NUMBERS)
@@ -160,7 +160,7 @@ def _image_borders(op: ops.Pad) -> tuple[str, list[int]] | None:
     return None
 
 
-@spells(ops.Pad, when=_image_borders)
-def _pad_image(op: ops.Pad, e: Emitter) -> Blob:
-    order, pads = _image_borders(op) or ("", [])
+@spells_matched(ops.Pad, _image_borders)
+def _pad_image(op: ops.Pad, e: Emitter, borders: tuple[str, list[int]]) -> Blob:
+    order, pads = borders
     return e.op("PadImage", op.x, pads=pads, mode=op.mode, value=float(op.value), order=order)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from irgraph import ops
 from irgraph.backends.caffe2.emitter import Emitter
@@ -15,6 +15,7 @@ from irgraph.ir.op import Op
 from irgraph.ir.types import DType
 
 OpT = TypeVar("OpT", bound=Op)
+T = TypeVar("T")
 Spell: TypeAlias = Callable[[OpT, Emitter], Blob | Sequence[Blob]]
 
 FLOAT = frozenset({DType.F32})
@@ -43,6 +44,17 @@ def spells(
     def register(spell: Spell[OpT]) -> Spell[OpT]:
         _SPELLINGS[kind].append(_Spelling(spell, dtypes, when))
         return spell
+
+    return register
+
+
+def spells_matched(
+    kind: type[OpT], match: Callable[[OpT], T | None]
+) -> Callable[[Callable[[OpT, Emitter, T], Blob]], None]:
+    """Like `spells` for float32, where the spelling is handed what `match` has found in the op."""
+
+    def register(spell: Callable[[OpT, Emitter, T], Blob]) -> None:
+        spells(kind, when=match)(lambda op, e: spell(op, e, cast(T, match(op))))
 
     return register
 
