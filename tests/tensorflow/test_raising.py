@@ -11,8 +11,8 @@ import tensorflow as tf
 import tf_keras
 
 import irgraph
-from irgraph.passes import Simplify
 from irgraph.passes.raising import RAISING_PASSES
+from irgraph.passes.simplification import Simplify
 from tests.support.numerics import check_targets
 from tests.support.tf_tracing import trace, weight
 
