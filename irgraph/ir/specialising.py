@@ -11,6 +11,7 @@ import numpy as np
 from irgraph import ops
 from irgraph.errors import IRError
 from irgraph.ir import dims
+from irgraph.ir.axes import UNLABELLED, Axis
 from irgraph.ir.dims import Dim, FreeSize
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import Op, result_types
@@ -22,6 +23,12 @@ def specialise(graph: Graph, sizes: Mapping[str, Dim]) -> Graph:
     twin = graph.copy()
     _specialise_in_place(twin, sizes)
     return twin
+
+
+def is_batch(value: Value, axis: int) -> bool:
+    """Whether this is an input's batch axis: one labelled N, or an unlabelled first one."""
+    label = value.type.axes[axis]
+    return value.node is None and (label == Axis.N or (axis == 0 and label == UNLABELLED))
 
 
 def _specialise_in_place(graph: Graph, sizes: Mapping[str, Dim]) -> None:

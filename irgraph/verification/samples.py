@@ -10,10 +10,9 @@ import numpy as np
 from irgraph import ops
 from irgraph.errors import IRError, RunError
 from irgraph.ir import dims
-from irgraph.ir.axes import UNLABELLED
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.op import Env
-from irgraph.ir.specialising import specialise
+from irgraph.ir.specialising import is_batch, specialise
 from irgraph.ir.types import Array, DType
 
 # What to try for a free size other than the batch: small and odd first, then the round numbers
@@ -95,17 +94,13 @@ def _carriers(node: Node, value: Value) -> tuple[Value, ...]:
 
 
 def _two_sizes(graph: Graph) -> list[dict[str, int]]:
-    is_batch = {
-        name: axes[axis] == "N" or (axis == 0 and axes[0] == UNLABELLED)
-        for name, (value, axis) in graph.symbol_sources().items()
-        if value.node is None and (axes := value.type.axes)
-    }
-    others = [name for name in is_batch if not is_batch[name]]
+    sources = {name: at for name, at in graph.symbol_sources().items() if at[0].node is None}
+    others = [name for name, at in sources.items() if not is_batch(*at)]
     fitting = (sizes for sizes in _assignments(others) if _fits(graph, sizes))
     found = list(itertools.islice(fitting, 2))
     samples: list[dict[str, int]] = []
     for sizes, batch in zip(found * 2, _BATCHES, strict=False):
-        batched = (dict.fromkeys(is_batch, size) | sizes for size in (batch, 1))
+        batched = (dict.fromkeys(sources, size) | sizes for size in (batch, 1))
         samples += itertools.islice((each for each in batched if _fits(graph, each)), 1)
     if not samples:
         raise RunError("no input sizes were found that fit the model; give inputs, or fix a shape")

@@ -13,6 +13,7 @@ from irgraph.errors import ModelError
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.text.scanner import Scanner
 from irgraph.ir.text.sizes import TYPE_START, read_type
+from irgraph.ir.text.syntax import AbsentTensor
 from irgraph.ir.types import Array, DType, TensorType
 
 _MAX_GENERATED_ELEMENTS = 1 << 28
@@ -113,7 +114,7 @@ class TensorReader:
             advice = "write the IR with dump-ir -o FILE or save_ir, which keep the weights"
             raise ModelError(str(scanner.error(f"{what} has no numbers; {advice}", start)))
 
-        return Tensor(type.dtype, type.static_shape or (), refuse)
+        return AbsentTensor(type.dtype, type.static_shape or (), refuse)
 
 
 def _plainest_dtype(numbers: list[Any]) -> DType:

@@ -18,9 +18,6 @@ from irgraph.ir.text import syntax
 from irgraph.ir.text.syntax import quote
 from irgraph.ir.types import Array, TensorType
 
-INLINE_ELEMENTS = 16
-"""The size of the largest tensor that is written out in the text."""
-
 _INDENT = "  "
 
 
@@ -137,7 +134,7 @@ class Printer:
         return _plain(item)
 
     def _data(self, tensor: Tensor) -> str:
-        inline = tensor.size <= INLINE_ELEMENTS
+        inline = syntax.is_inline(tensor)
         if inline and self._tensor_uses[tensor] == 1:
             return _elements(tensor.load())
         numbers = self._numbering.tensors

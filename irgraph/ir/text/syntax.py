@@ -28,6 +28,8 @@ NAME: Final = re.compile(r"[A-Za-z_][A-Za-z0-9_./-]*(?::[0-9]+)?")
 LARGEST_WHOLE_FLOAT: Final = 10**15
 """Below this, a whole number is written without a point whether it is an int or a float."""
 
+_INLINE_ELEMENTS = 16
+
 # Op modules import these only for the type checker.
 _FIELD_TYPES = {
     "Dim": Dim,
@@ -38,6 +40,15 @@ _FIELD_TYPES = {
     "Tensor": Tensor,
     "Value": Value,
 }
+
+
+class AbsentTensor(Tensor):
+    """A tensor whose type the text gave, but not its numbers. Loading it is an error."""
+
+
+def is_inline(tensor: Tensor) -> bool:
+    """Whether the numbers are written out in the text."""
+    return tensor.size <= _INLINE_ELEMENTS and not isinstance(tensor, AbsentTensor)
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Looking at the IR: pass by pass, in part, and in other formats than text."""
