@@ -11,11 +11,14 @@ from functools import cache
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from typing import TypeAlias
+from types import ModuleType
+from typing import Any, TypeAlias
 
 from irgraph.errors import UsageError
 
 Plugin: TypeAlias = str | os.PathLike[str]
+
+_LOADED: dict[str, ModuleType] = {}
 
 
 def load_plugins(plugins: Plugin | Iterable[Plugin]) -> None:
@@ -23,6 +26,16 @@ def load_plugins(plugins: Plugin | Iterable[Plugin]) -> None:
     _load_installed()
     for plugin in [plugins] if isinstance(plugins, str | os.PathLike) else plugins:
         _load(os.fspath(plugin))
+
+
+def definitions() -> dict[str, Any]:
+    """The classes and functions that the plugins define at their top level, by name."""
+    return {
+        name: item
+        for module in tuple(_LOADED.values())
+        for name, item in vars(module).items()
+        if callable(item) and getattr(item, "__module__", None) == module.__name__
+    }
 
 
 @cache
@@ -36,20 +49,20 @@ def _load_installed() -> None:
 def _load(plugin: str) -> None:
     try:
         if Path(plugin).is_file():
-            _import_file(Path(plugin).resolve())
+            _LOADED[plugin] = _import_file(Path(plugin).resolve())
         elif plugin.endswith(".py") or os.sep in plugin:
             raise FileNotFoundError("there is no such file")
         else:
-            import_module(plugin)
+            _LOADED[plugin] = import_module(plugin)
     except Exception as error:
         raise UsageError(f"plugin {plugin} cannot be loaded: {error!r}") from error
 
 
-def _import_file(path: Path) -> None:
+def _import_file(path: Path) -> ModuleType:
     # A name of its own, so that a user's passes.py or keras.py shadows nothing.
     name = f"irgraph_plugin_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
     if name in sys.modules:
-        return
+        return sys.modules[name]
     loader = SourceFileLoader(name, str(path))
     spec = importlib.util.spec_from_loader(name, loader)
     assert spec is not None
@@ -59,3 +72,4 @@ def _import_file(path: Path) -> None:
     except BaseException:
         del sys.modules[name]
         raise
+    return sys.modules[name]

@@ -3,6 +3,7 @@
 from irgraph.passes.standard import standard_pipeline
 
 BUILT_IN = {
+    "align-channels": "irgraph.passes.speed.channels:AlignChannels",
     "assign-layout": "irgraph.passes.layout:AssignLayout",
     "batch-norm-to-scale-bias": "irgraph.passes.batch_norm:batch_norm_to_scale_bias",
     "channels-first-io": "irgraph.passes.layout.boundary:ChannelsFirstIo",
@@ -10,6 +11,7 @@ BUILT_IN = {
     "fold-padding": "irgraph.passes.pad_folding:fold_padding",
     "fold-scale-bias": "irgraph.passes.scale_bias:FoldScaleBias",
     "form-layers": "irgraph.passes.dense:FormLayers",
+    "hoist-strides": "irgraph.passes.speed.strides:HoistStrides",
     "legalize": "irgraph.passes.legalization:Legalize",
     "merge-duplicates": "irgraph.passes.common_subexpressions:MergeDuplicates",
     "raise-activations": "irgraph.passes.raising:RaiseActivations",
@@ -17,10 +19,12 @@ BUILT_IN = {
     "raise-dilation": "irgraph.passes.raising:raise_dilation",
     "raise-layer-norm": "irgraph.passes.raising:RaiseLayerNorm",
     "raise-leaky-relu": "irgraph.passes.raising:RaiseLeakyRelu",
+    "raise-recurrent": "irgraph.passes.raise_recurrent:RaiseRecurrent",
     "remove-dead-code": "irgraph.passes.dead_code:RemoveDeadCode",
     "remove-dropout": "irgraph.passes.dropout:remove_dropout",
     "resolve-same-padding": "irgraph.passes.same_padding:ResolveSamePadding",
     "simplify": "irgraph.passes.simplification:Simplify",
+    "swap-pointwise": "irgraph.passes.speed.pointwise:SwapPointwise",
 }
 
 __all__ = ["standard_pipeline"]

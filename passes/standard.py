@@ -12,6 +12,7 @@ from irgraph.passes.dropout import remove_dropout
 from irgraph.passes.layout import AssignLayout
 from irgraph.passes.legalization import Legalize
 from irgraph.passes.pad_folding import fold_padding
+from irgraph.passes.raise_recurrent import RaiseRecurrent
 from irgraph.passes.raising import RAISING_PASSES
 from irgraph.passes.same_padding import ResolveSamePadding
 from irgraph.passes.scale_bias import FoldScaleBias
@@ -39,6 +40,7 @@ def standard_pipeline(
         (Simplify(), True),
         (FormLayers(), True),
         *((each, True) for each in RAISING_PASSES),
+        (RaiseRecurrent(), True),
         (batch_norm_to_scale_bias, folds),
         # Explicit pads tell the next two passes what they may move across.
         (ResolveSamePadding(automatic_same), True),

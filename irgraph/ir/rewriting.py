@@ -185,9 +185,14 @@ def _attempt(candidate: Rule, graph: Graph, node: Node, worklist: _Worklist) -> 
 
 
 def _labelled_for(users: Sequence[Node], old: Value, new: Value, b: Builder) -> Value:
-    """`new`, without labels that `old` lacked and that one of its readers would contradict."""
-    if new.type.axes == old.type.axes or not new.type.agrees_with(old.type):
+    """`new`, with the labels of `old` if its own would mislead a reader."""
+    if new.type.axes == old.type.axes:
         return new
+    if not new.type.agrees_with(old.type):
+        # Across a change of rank, labels are a guess: an image of one row is a sequence.
+        reshape = new.producer(ops.Reshape)
+        guessed = reshape is not None and old.rank == new.rank != reshape.x.rank
+        return b.emit(ops.Relabel(new, old.type.axes)) if guessed else new
     updated = (user.op.map_operands(lambda v: new if v is old else v) for user in users)
     return (
         b.emit(ops.Relabel(new, old.type.axes)) if any(map(misordered_operands, updated)) else new

@@ -11,7 +11,7 @@ from irgraph.ir.axes import spatial_axes
 from irgraph.ir.dims import Dim, Shape
 from irgraph.ir.types import DType, TensorType
 from irgraph.ops.constants import Range
-from irgraph.ops.elementwise import Abs, Exp, Sin
+from irgraph.ops.elementwise import Abs, Exp, Round, Sin
 from irgraph.ops.indexing import Gather
 from irgraph.ops.linear import MatMul
 from irgraph.ops.reductions import ReduceSum
@@ -25,6 +25,8 @@ ResizeMode: TypeAlias = Literal[
     "nearest", "linear", "cubic", "area", "lanczos3", "lanczos5", "gaussian", "mitchell"
 ]
 Coordinates: TypeAlias = Literal["half_pixel", "asymmetric", "align_corners"]
+
+_CUBIC_TABLE = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +58,8 @@ class Resize(Spatial):
         self.require(self.coordinates in get_args(Coordinates), "unknown coordinates")
         self.require(self.mode == "nearest" or self.x.dtype.is_float, "x must hold floats")
         self.require(not (self.clamp and self.antialias), "clamp and antialias exclude each other")
+        plain = self.coordinates == "half_pixel" and not self.clamp
+        self.require(plain or self.mode != "gaussian", "gaussian is half_pixel, without clamp")
         return self._result_type(self.channels, self.sizes)
 
     def decompose(self, b: Builder) -> Value:
@@ -80,6 +84,8 @@ class Resize(Spatial):
         """The float32 (target, source) matrix that resamples one axis."""
         if self.mode == "area":
             weights = _overlaps(b, source, target)
+        elif self.mode == "gaussian":
+            weights = self._gaussian_weights(b, source, target)
         else:
             centres = b.expand_dims(self._scaled_cells(b, source, target), 1)
             if self.coordinates == "half_pixel":
@@ -113,18 +119,41 @@ class Resize(Spatial):
                 weights = b.add(weights, b.mul(spill, b.cast(b.equal(cells, edge), DType.F32)))
         return weights
 
+    def _gaussian_weights(self, b: Builder, source: Dim, target: Dim) -> Value:
+        # The kernel jumps at its radius, so TensorFlow's order of roundings decides who is inside.
+        step = b.div(1, _ratio(b, target, source))
+        centres = b.expand_dims(b.mul(b.add(_cells(b, target), 0.5), step), 1)
+        distance = b.emit(Abs(b.sub(b.add(_cells(b, source), 0.5), centres)))
+        if self.antialias:
+            distance = b.mul(distance, b.div(1, b.maximum(step, 1)))
+        bell = b.emit(Exp(b.mul(b.mul(distance, distance), -2)))
+        return b.where(b.less(distance, 1.5), bell, 0)
+
     def _kernel(self, b: Builder, distance: Value) -> Value:
         if self.mode == "linear":
             return b.maximum(b.sub(1, distance), 0)
-        if self.mode == "gaussian":
-            bell = b.emit(Exp(b.mul(b.mul(distance, distance), -2)))
-            return b.where(b.less(distance, 1.5), bell, 0)
         if self.mode == "cubic":
             a = self.cubic_a
             return _piecewise(b, distance, (a + 2, -a - 3, 0, 1), (a, -5 * a, 8 * a, -4 * a))
         if self.mode == "mitchell":
             return _piecewise(b, distance, (7 / 6, -2, 0, 8 / 9), (-7 / 18, 2, -10 / 3, 16 / 9))
         return _lanczos(b, distance, 3 if self.mode == "lanczos3" else 5)
+
+
+class _Tabulated(Resize, abstract=True):
+    def _scaled_cells(self, b: Builder, source: Dim, target: Dim) -> Value:
+        entries = b.mul(super()._scaled_cells(b, source, target), _CUBIC_TABLE)
+        return b.div(b.emit(Round(entries)), _CUBIC_TABLE)
+
+
+def emit_tabulated(b: Builder, exact: Resize) -> Value:
+    """A cubic resize as TensorFlow does it: with weights from a table, which are 1e-3 off."""
+    inset = int(exact.coordinates == "align_corners")
+    on_table = all(
+        (source - inset) * (_CUBIC_TABLE // 2) % dims.maximum(target - inset, 1) == 0
+        for source, target in zip(exact.spatial_shape, exact.sizes, strict=True)
+    )
+    return b.emit(exact) if on_table else _Tabulated(exact.x, **exact.attributes).decompose(b)
 
 
 def _cells(b: Builder, count: Dim) -> Value:
