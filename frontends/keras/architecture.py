@@ -10,6 +10,7 @@ from typing import Any
 from irgraph.errors import ModelError
 from irgraph.frontends.keras import keras1
 from irgraph.frontends.keras.config import decode
+from irgraph.frontends.keras.converters import built_in_converters
 from irgraph.frontends.keras.model import WHOLE, Call, Dialect, LayerSpec, Network, Slot
 from irgraph.frontends.keras.trees import flatten, map_leaves
 
@@ -26,8 +27,6 @@ INNER_KEYS = {
 """The config keys under which a class writes out other layers."""
 
 _FUNCTIONAL = ("Functional", "Model")
-# Keras 3 layers that leave "trainable" out of their configs.
-_PARTIAL_CONFIGS = ("InputLayer", "Discretization", "Pipeline")
 # Keras 2 wraps a lone input in a list, except for these.
 _KEEP_INPUT_STRUCTURE = (
     "ClassMethod",
@@ -152,9 +151,7 @@ class _Parser:
         return spec
 
     def _plain_layer(self, spec: LayerSpec, depth: int) -> None:
-        is_operation = not spec.module and "trainable" not in spec.config
-        if self._major == 3 and is_operation and spec.kind not in _PARTIAL_CONFIGS:
-            # An .h5 file names no modules, but only layers can be trained.
+        if self._major == 3 and not spec.module and _is_operation(spec):
             spec.kind = f"ops.{spec.kind}"
         if self._major == 1:
             keras1.upgrade_config(spec)
@@ -290,6 +287,12 @@ def _with_tensors(item: Any) -> Any:
         case dict():
             return {key: _with_tensors(each) for key, each in item.items()}
     return item
+
+
+def _is_operation(spec: LayerSpec) -> bool:
+    """An .h5 file names no modules, but only layers can be trained."""
+    may_be = spec.kind != "InputLayer" and "trainable" not in spec.config
+    return may_be and f"ops.{spec.kind}" in built_in_converters()
 
 
 def _is_layer_entry(item: Any) -> bool:

@@ -26,8 +26,8 @@ from irgraph.ir.types import DType, TensorType
 from irgraph.options import LoadOptions, input_type
 
 _HINT = """\
-Cut these layers off with --input and --output, or give each a converter, by its class or its
-name, in a file that you load with --plugin:
+Cut these layers off with --input and --output. Or, in a file that you load with --plugin, supply
+a layer's class to have it traced, or give it a converter, by its class or by its name:
 
     @irgraph.keras_layer("{name}")
     def convert(layer, x):

@@ -119,10 +119,10 @@ class Session:
                 return self._apply(converter, layer, args, kwargs)
             raise UnsupportedError(_why_unknown(layer))
         except UnsupportedError:
-            is_code = spec.kind == "Lambda" or (
-                converter is None and spec.kind not in REFUSED_LAYERS
+            is_users_code = converter is None and (
+                spec.is_custom or spec.kind not in REFUSED_LAYERS
             )
-            if not (is_code and (spec.live is not None or self.options.custom_objects)):
+            if spec.kind != "Lambda" and not is_users_code:
                 raise
             from irgraph.frontends.keras.tracing import trace_layer
 

@@ -10,7 +10,7 @@ from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 
 # Before, a row that is masked throughout gave equal shares; since, it gives zeros.
-_SELECTS_SINCE = (3, 9)
+_SELECTS_SINCE = (3, 10)
 
 
 @keras_layer("Activation", supports_masking=True)

@@ -30,8 +30,8 @@ _KERAS1_MODES = {"sum": "Add", "ave": "Average", "max": "Maximum", "mul": "Multi
 
 
 def _any_mask_suffices(layer: Layer) -> bool:
-    """Since 3.5 a step counts if any input has it; before, only if all inputs do."""
-    return not layer.dialect.predates(3, 5)
+    """Since 3.4 a step counts if any input has it; before, only if all inputs do."""
+    return not layer.dialect.predates(3, 4)
 
 
 def _operands(layer: Layer, inputs: Any) -> tuple[list[Value], list[Value | None]]:

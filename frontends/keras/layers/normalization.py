@@ -21,7 +21,6 @@ _TRAINING_KEYS = (
     "synchronized",
     "renorm_clipping",
     "renorm_momentum",
-    "virtual_batch_size",
 )
 
 
@@ -74,10 +73,12 @@ def _scaled(
 )
 def batch_normalization(layer: Layer, x: Value) -> Value:
     b, config, x = layer.b, layer.config, _widened(layer, x)
-    axes = listed_axes(config.get("axis", -1), x.rank)
+    # The saved axes count the extra one that virtual batches add.
+    virtual = config.get("virtual_batch_size") is not None
+    axes = [axis - virtual for axis in listed_axes(config.get("axis", -1), x.rank + virtual)]
     epsilon, momentum = float(config["epsilon"]), float(config.get("momentum", 0.99))
     # With several axes, or virtual batches, the weights have unit axes to broadcast.
-    plain = len(axes) == 1 and "virtual_batch_size" not in config
+    plain = len(axes) == 1 and not virtual
     shape = [x.shape[axes[0]]] if plain else None
     scale, bias = _scale_and_bias(layer, x, shape)
     mean, variance = (_parameter(layer, r, x, shape) for r in ("moving_mean", "moving_variance"))

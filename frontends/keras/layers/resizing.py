@@ -29,7 +29,7 @@ _MODES: dict[str, ResizeMode] = {
     "mitchellcubic": "mitchell",
 }
 # Before, RandomCrop cropped at inference too.
-_CROPS_ONLY_IN_TRAINING_SINCE = (3, 9)
+_CROPS_ONLY_IN_TRAINING_SINCE = (3, 8)
 
 
 def _resize(
@@ -125,7 +125,7 @@ def center_crop(layer: Layer, x: Value) -> Value:
     return _centre(layer, x, target)
 
 
-@keras_layer("RandomCrop", ignore=["bounding_box_format"])
+@keras_layer("RandomCrop", ignore=["bounding_box_format", "rng_type"])
 def random_crop(layer: Layer, x: Value) -> Value:
     require_inference(layer)
     x = as_float(layer, x)
@@ -133,5 +133,7 @@ def random_crop(layer: Layer, x: Value) -> Value:
     if unchanged or not layer.dialect.predates(*_CROPS_ONLY_IN_TRAINING_SINCE):
         return x
     if layer.version >= 3:
-        raise UnsupportedError("what it does at inference differs among early versions of Keras 3")
+        raise UnsupportedError(
+            "before Keras 3.8 it cropped off centre at inference; use CenterCrop"
+        )
     return _fitted(layer, x)
