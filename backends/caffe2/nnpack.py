@@ -5,9 +5,9 @@ from __future__ import annotations
 from irgraph.backends.caffe2.net import Device, Net, Operator, walk
 
 _LARGEST_KERNEL = 8
-# The transformed weights take 1 kB for each pair of channels in a Fourier tile, and 256 B in a
-# Winograd tile. Fourier tiles lose their lead when those no longer fit the caches.
-_FOURIER_CHANNEL_PAIRS = 64 * 64
+# The transformed weights take 1 kB for each pair of channels in a tile of 16, and a quarter of
+# that in a tile of 8. Large tiles lose their lead when those no longer fit the caches.
+_CACHED_CHANNEL_PAIRS = 64 * 64
 
 
 def add_hints(net: Net) -> None:
@@ -19,7 +19,10 @@ def add_hints(net: Net) -> None:
 
 
 def algorithm(operator: Operator) -> str | None:
-    """The transform that beats the default engine on this operator, if one does."""
+    """The transform that beats the default engine on this operator, if one does.
+
+    Winograd's is faster still, but its rounding triples the error of a deep network.
+    """
     if operator.type != "Conv" or not _is_safe(operator):
         return None
     outputs, inputs, kernel, _ = operator.inputs[1].typical_shape
@@ -29,8 +32,8 @@ def algorithm(operator: Operator) -> str | None:
     if side < 12 or inputs < 8:
         return None
     if kernel == 3:
-        return "FT16" if inputs * outputs <= _FOURIER_CHANNEL_PAIRS else "WINOGRAD"
-    return "FT16" if inputs * outputs <= 4 * _FOURIER_CHANNEL_PAIRS else None
+        return "FT16" if inputs * outputs <= _CACHED_CHANNEL_PAIRS else "FT8"
+    return "FT16" if inputs * outputs <= 4 * _CACHED_CHANNEL_PAIRS else None
 
 
 def _is_safe(conv: Operator) -> bool:

@@ -131,7 +131,7 @@ def test_ideep_bounds_an_activation_at_any_scale(scale):
     ("channels", "side", "options", "algorithm"),
     [
         (16, 28, {}, b"FT16"),
-        (96, 14, {}, b"WINOGRAD"),
+        (96, 14, {}, b"FT8"),
         (16, 28, {"groups": 16, "kernel": (5, 5)}, b"FT16"),
         (16, 7, {}, None),
         (16, 56, {"strides": (2, 2)}, None),

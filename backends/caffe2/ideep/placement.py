@@ -11,6 +11,8 @@ from irgraph.backends.caffe2.net import Blob, Device, Net, Operator, walk
 _COPIES = {Device.IDEEP: "CopyCPUToIDEEP", Device.CPU: "CopyIDEEPToCPU"}
 # These are cheap anywhere, so they go where their input is.
 _FOLLOWERS = frozenset({"Relu", "Add", "Concat", "MaxPool"})
+# On maps this wide, the transforms of NNPACK save more than IDEEP does.
+_NNPACK_WINS_FROM = 24
 
 
 def offload(net: Net) -> None:
@@ -54,5 +56,6 @@ def _gains(operator: Operator, reader: str) -> bool:
         if operator.integers("kernels") == (1, 1):
             # The CPU's matrix product is nearly as fast, and needs no change of layout.
             return is_fed or reader in ("Relu", "Conv")
-        return nnpack.algorithm(operator) is None  # Its transforms save more than IDEEP does.
+        is_large = min(operator.outputs[0].typical_shape[2:]) >= _NNPACK_WINS_FROM
+        return not (is_large and nnpack.algorithm(operator))
     return True
