@@ -5,7 +5,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import compiling, onnx_latency, scaling
+from benchmarks import caffe2_latency, compiling, onnx_latency, scaling
+from benchmarks.measuring import compile_bytecode
 from benchmarks.report import publish
 from benchmarks.settings import Settings
 from tests.support.zoo import ZOO
@@ -19,6 +20,7 @@ SECTIONS = {
     "latency": onnx_latency.latency,
     "conditions": onnx_latency.conditions,
     "runtimes": onnx_latency.runtimes,
+    "caffe2": caffe2_latency.caffe2,
 }
 
 
@@ -46,6 +48,7 @@ def _parse_arguments():
 def main():
     arguments = _parse_arguments()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    compile_bytecode()
     for name in arguments.sections or SECTIONS:
         with tempfile.TemporaryDirectory(prefix="irgraph-benchmark-") as scratch:
             settings = Settings(

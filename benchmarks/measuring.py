@@ -1,14 +1,17 @@
 """Timing whole processes and single calls, and checking what they made."""
 
+import compileall
 import json
 import statistics
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+import irgraph
 from tests.support.numerics import assert_close
 
 MB = 10**6
@@ -50,6 +53,13 @@ def measure_python(*arguments):
     if done.returncode:
         raise ProcessError((done.stderr.strip().splitlines() or ["killed"])[-1])
     return Cost(*json.loads(done.stdout))
+
+
+def compile_bytecode():
+    """Do for a checkout what pip does for an installed package, as it has done for the peers."""
+    package = Path(irgraph.__file__).parent
+    for folder in (package, *(path for path in package.iterdir() if path.is_symlink())):
+        compileall.compile_dir(folder, quiet=1)
 
 
 def measure_compiling(source, target, out):

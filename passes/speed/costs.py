@@ -16,5 +16,8 @@ def elements(value: Value) -> int:
 
 def is_pointwise(op: ops.Conv | ops.Pool) -> bool:
     """Whether each output position reads one input position, counted from the first."""
-    unpadded = all(pair == (0, 0) for pair in op.pads_for(op.spatial_shape))
-    return set(op.kernel) == {1} and unpadded
+    return set(op.kernel) == {1} and not is_padded(op)
+
+
+def is_padded(op: ops.Sliding) -> bool:
+    return any(pair != (0, 0) for pair in op.pads_for(op.spatial_shape))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from irgraph import Op, RewritePass, Rewriter, Value, ops
 from irgraph.ir.axes import spatial_axes
 from irgraph.ir.rewriting import RuleFunction
-from irgraph.passes.speed.costs import elements, is_pointwise
+from irgraph.passes.speed.costs import elements, is_padded, is_pointwise
 
 _Average: TypeAlias = ops.AveragePool | ops.ReduceMean | ops.Resize
 
@@ -50,10 +50,9 @@ def _commute(conv: ops.Conv, average: _Average) -> bool:
         return False
     if isinstance(average, ops.ReduceMean):
         return set(average.axes) <= set(spatial_axes(conv.layout))
-    if isinstance(average, ops.AveragePool) and average.count_pads and conv.bias is not None:
-        # Padding that counts would thin out the bias.
-        if any(pair != (0, 0) for pair in average.pads_for(average.spatial_shape)):
-            return False
+    if isinstance(average, ops.AveragePool) and average.count_pads and is_padded(average):
+        # Padding that counts would thin out a bias.
+        return average.layout == conv.layout and conv.bias is None
     return average.layout == conv.layout
 
 

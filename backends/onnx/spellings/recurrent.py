@@ -141,7 +141,7 @@ def _weights(w: Writer, layers: Sequence[ops.Recurrent]) -> list[Wire | None]:
     def stack(
         label: str, shape: tuple[int, ...], pick: Callable[[ops.Recurrent], Sequence[Value | None]]
     ) -> Wire | None:
-        tensors = tuple(value and _tensor(value) for layer in layers for value in pick(layer))
+        tensors = [_tensor(v) if v else None for layer in layers for v in pick(layer)]
         if not any(tensors):
             return None
         full = (len(layers), *shape)
