@@ -9,11 +9,11 @@ from typing import TypeAlias, TypeVar
 
 from irgraph.errors import IRGraphError, ModelError, UnsupportedError, UsageError
 from irgraph.frontends.tensorflow.nodes import TFNode
-from irgraph.frontends.tensorflow.operation import Complex, TFOp
+from irgraph.frontends.tensorflow.operation import Complex, FloatBits, TFOp
 from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 
-Result: TypeAlias = Value | Complex
+Result: TypeAlias = Value | Complex | FloatBits
 Converter: TypeAlias = Callable[..., Result | Sequence[Result]]
 _ConverterT = TypeVar("_ConverterT", bound=Converter)
 
@@ -42,9 +42,9 @@ def tf_op(*names: str, complex: bool = False) -> Callable[[_ConverterT], _Conver
     return register
 
 
-def supported_ops() -> list[str]:
-    """The names of all ops that have a converter, in order."""
-    return sorted({name for name, _ in _converters()})
+def supported_ops(complex: bool | None = None) -> list[str]:
+    """The ops that have a converter, in order: all, or those for complex or for real inputs."""
+    return sorted({name for name, kind in _converters() if complex in (None, kind)})
 
 
 def is_supported(op: str) -> bool:
@@ -64,7 +64,9 @@ def convert_node(node: TFNode, inputs: Sequence[object], b: Builder) -> tuple[Re
     """Emit one node, and give its results by port. Errors leave naming the node to the caller."""
     converter = find_converter(node.op, any(isinstance(item, Complex) for item in inputs))
     for position, item in enumerate(inputs):
-        if not isinstance(item, Value | Complex):
+        if isinstance(item, FloatBits) and node.op != "BitwiseAnd":
+            raise UnsupportedError("of a float that is bitcast, only the sign bit can be used")
+        if not isinstance(item, Result):
             raise UnsupportedError(f"input {position} is not a tensor of numbers")
     op = TFOp(node, b, _name_inputs(converter, node, inputs))
     try:
@@ -76,7 +78,7 @@ def convert_node(node: TFNode, inputs: Sequence[object], b: Builder) -> tuple[Re
             f"its converter fails on these inputs and attributes: {error!r}"
         ) from error
     results = tuple(converted) if type(converted) in (list, tuple) else (converted,)
-    valid = tuple(result for result in results if isinstance(result, Value | Complex))
+    valid = tuple(result for result in results if isinstance(result, Result))
     if len(valid) != len(results):
         raise UsageError(f"the converter of {node.op} must give values, not {converted!r}")
     if unread := op.unread_attributes():

@@ -39,6 +39,12 @@ class Complex(NamedTuple):
     imaginary: Value
 
 
+class FloatBits(NamedTuple):
+    """Floats that were bitcast to integers. No target can do that, but their sign can be read."""
+
+    of: Value
+
+
 class TFOp:
     """A node's attributes, and those of its inputs that must be known at compile time."""
 

@@ -3,7 +3,10 @@
 from irgraph.frontends.tensorflow.ops import (  # noqa: F401
     activations,
     arithmetic,
+    bits,
     blocks,
+    cells,
+    colors,
     complex_numbers,
     convolution,
     detection,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.tensorflow.converters import Result, find_converter, tf_op
+from irgraph.frontends.tensorflow.converters import find_converter, tf_op
 from irgraph.frontends.tensorflow.nodes import ForeignType
 from irgraph.frontends.tensorflow.operation import Complex, TFOp
 from irgraph.frontends.tensorflow.ops.arithmetic import part_type
@@ -22,7 +22,7 @@ _LINEAR = (
 )
 
 
-def _on_part(op: TFOp, b: Builder, inputs: Sequence[Result], part: int) -> list[Value]:
+def _on_part(op: TFOp, b: Builder, inputs: Sequence[Value | Complex], part: int) -> list[Value]:
     given = (item[part] if isinstance(item, Complex) else item for item in inputs)
     results = find_converter(op.type)(op, b, *given)
     listed = [results] if isinstance(results, Value) else results
@@ -30,12 +30,12 @@ def _on_part(op: TFOp, b: Builder, inputs: Sequence[Result], part: int) -> list[
 
 
 @tf_op(*_LINEAR, complex=True)
-def part_by_part(op: TFOp, b: Builder, *inputs: Result) -> list[Complex]:
+def part_by_part(op: TFOp, b: Builder, *inputs: Value | Complex) -> list[Complex]:
     return list(map(Complex, _on_part(op, b, inputs, 0), _on_part(op, b, inputs, 1)))
 
 
 @tf_op("Rank", "Shape", "ShapeN", "Size", complex=True)
-def measure(op: TFOp, b: Builder, *inputs: Result) -> list[Value]:
+def measure(op: TFOp, b: Builder, *inputs: Value | Complex) -> list[Value]:
     return _on_part(op, b, inputs, 0)
 
 
@@ -51,7 +51,7 @@ def part(op: TFOp, b: Builder, z: Complex) -> Value:
 
 
 @tf_op("Cast", complex=True)
-def cast(op: TFOp, b: Builder, z: Complex) -> Result:
+def cast(op: TFOp, b: Builder, z: Complex) -> Value | Complex:
     target = op.attribute("DstT")
     if op.attribute("Truncate", False):
         raise UnsupportedError("Truncate=True is not supported on complex data")

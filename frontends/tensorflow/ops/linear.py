@@ -124,3 +124,11 @@ def diagonal_matrix(
 def set_diagonal(op: TFOp, b: Builder, x: Value, diagonal: Value, k: Value | None = None) -> Value:
     rows, columns = map(b.sizes, x.shape[-2:])
     return diagonal_matrix(op, b, diagonal, k, rows, columns, x)
+
+
+@tf_op("Cross")
+def cross(op: TFOp, b: Builder, x: Value, y: Value) -> Value:
+    def turned(vectors: Value, by: int) -> Value:
+        return b.concat(b.split(vectors, -1, [by, 3 - by])[::-1], -1)
+
+    return b.sub(b.mul(turned(x, 1), turned(y, 2)), b.mul(turned(x, 2), turned(y, 1)))

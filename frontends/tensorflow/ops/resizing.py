@@ -17,9 +17,8 @@ from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
-from irgraph.ops.resize import Coordinates, ResizeMode
+from irgraph.ops.resize import Coordinates, ResizeMode, emit_tabulated
 
-_CUBIC_TABLE = 1024
 _KERNELS: dict[str, ResizeMode] = {
     "triangle": "linear",
     "keyscubic": "cubic",
@@ -52,25 +51,12 @@ def resize(op: TFOp, b: Builder, images: Value, size: Value) -> Value:
     return b.emit(_resize(op, b, images, size, mode))
 
 
-class _TabulatedCubic(ops.Resize, abstract=True):
-    """TensorFlow looks its weights up in a table, which moves a result by up to 1e-3."""
-
-    def _scaled_cells(self, b: Builder, source: Dim, target: Dim) -> Value:
-        entries = b.mul(super()._scaled_cells(b, source, target), _CUBIC_TABLE)
-        return b.div(b.emit(ops.Round(entries)), _CUBIC_TABLE)
-
-
 @tf_op("ResizeBicubic")
 def resize_bicubic(op: TFOp, b: Builder, images: Value, size: Value) -> Value:
     exact = _resize(op, b, images, size, "cubic")
     if exact.coordinates != "half_pixel":
         exact = replace(exact, cubic_a=-0.75, clamp=True)
-    inset = int(exact.coordinates == "align_corners")
-    on_table = all(
-        (source - inset) * (_CUBIC_TABLE // 2) % dims.maximum(target - inset, 1) == 0
-        for source, target in zip(exact.spatial_shape, exact.sizes, strict=True)
-    )
-    return b.emit(exact) if on_table else _TabulatedCubic(exact.x, **exact.attributes).decompose(b)
+    return emit_tabulated(b, exact)
 
 
 class _CornerAlignedArea(ops.Resize, abstract=True):

@@ -56,14 +56,17 @@ def filled_like(op: TFOp, b: Builder, x: Value) -> Value:
 
 @tf_op("Range")
 def arange(op: TFOp, b: Builder, start: Value, limit: Value, delta: Value) -> Value:
-    distance = b.sub(limit, start)
+    from_zero = ops.constant_scalar(start) == 0
+    distance = limit if from_zero else b.sub(limit, start)
     if start.dtype.is_float:
         count = b.cast(b.emit(ops.Ceil(b.div(distance, delta))), DType.I64)
+    elif ops.constant_scalar(delta) == 1:
+        count = distance
     else:
         count = b.emit(ops.Neg(b.binary(ops.FloorDiv, b.emit(ops.Neg(distance)), delta)))
     steps = b.cast(b.emit(ops.Range(op.size(b.maximum(count, 0)))), start.dtype)
     steps = steps if ops.constant_scalar(delta) == 1 else b.mul(steps, delta)
-    return steps if ops.constant_scalar(start) == 0 else b.add(steps, start)
+    return steps if from_zero else b.add(steps, start)
 
 
 @tf_op("LinSpace")

@@ -101,3 +101,14 @@ def _cells(
         return op.size(b.minimum(index, size) if ops.known_sizes(index) is None else index)
 
     return b.slice(x, axis, position(start), position(stop), abs(step))
+
+
+@tf_op("XlaDynamicUpdateSlice")
+def update_slice(op: TFOp, b: Builder, x: Value, update: Value, indices: Value) -> Value:
+    pads = {}
+    for axis, (size, length, index) in enumerate(
+        zip(x.shape, update.shape, _entries(b, indices), strict=True)
+    ):
+        start = 0 if size == length else op.size(b.minimum(b.maximum(index, 0), size - length))
+        pads[axis] = (start, size - length - start)
+    return b.where(b.less(0, b.pad(b.full(update.shape, 1), pads)), b.pad(update, pads), x)

@@ -208,3 +208,9 @@ for version in ("V2", "V3"):
         "n,4",
         "n,4,6",
     )
+case("Cross", tf.linalg.cross, "n,t,3", "n,t,3")
+case(
+    "Bitcast BitwiseAnd",
+    lambda x: [(tf.bitcast(y, tf.int32) & tf.int32.min) < 0 for y in (x, x * 0, x * np.inf)],
+    SEQUENCE,
+)

@@ -96,3 +96,28 @@ case(
     "t",
     refused_by=("caffe2",),
 )
+case(
+    "RGBToHSV HSVToRGB",
+    lambda x: (tf.image.rgb_to_hsv(tf.round(x * 3) / 3), tf.image.hsv_to_rgb(x)),
+    Input(IMAGE, low=0, high=1),
+)
+for label, boxes, options in (
+    ("shared boxes", "2,t,1,4", {"max_total_size": 9, "score_threshold": 1.5}),
+    (
+        "boxes by class",
+        "2,t,3,4",
+        {"max_total_size": 13, "pad_per_class": True, "clip_boxes": False},
+    ),
+):
+    case(
+        f"CombinedNonMaxSuppression: {label}",
+        partial(
+            tf.image.combined_non_max_suppression,
+            max_output_size_per_class=4,
+            iou_threshold=0.1,
+            **options,
+        ),
+        Input(boxes, low=-0.2, high=1.2),
+        "2,t,3",
+        refused_by=("caffe2",),
+    )

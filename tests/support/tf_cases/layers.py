@@ -241,3 +241,55 @@ for name in ("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4"):
         ),
         SEQUENCE,
     )
+case(
+    "MaxPoolWithArgmax",
+    lambda x: [
+        tf.nn.max_pool_with_argmax(tf.round(x), [3, 2], 2, p, include_batch_in_index=p == "SAME")
+        for p in ("SAME", "VALID")
+    ],
+    IMAGE,
+)
+
+
+def lstm(name, x, state, **attributes):
+    peepholes = {"wci": weight(3), "wcf": weight(3, low=0), "wco": weight(3, high=0)}
+    return RAW[name](
+        x=x,
+        cs_prev=state * 2,
+        h_prev=-state,
+        w=weight(7, 12),
+        b=weight(12),
+        **peepholes,
+        **attributes,
+    )
+
+
+case(
+    "LSTMBlockCell",
+    lambda x, h: [
+        lstm("LSTMBlockCell", x, h, **a)
+        for a in ({}, {"use_peephole": True, "cell_clip": -1, "forget_bias": 0.3})
+    ],
+    "n,4",
+    "n,3",
+)
+case(
+    "BlockLSTM",
+    lambda x, h: lstm("BlockLSTM", x, h, seq_len_max=tf.shape(x, "int64")[0]),
+    "t,n,4",
+    "n,3",
+)
+case(
+    "BlockLSTMV2",
+    lambda x, h: lstm("BlockLSTMV2", x, h, seq_len_max=7, use_peephole=True)[1::5],
+    "t,n,4",
+    "n,3",
+)
+case(
+    "GRUBlockCell",
+    lambda x, h: raw.GRUBlockCell(
+        x=x, h_prev=h, w_ru=weight(7, 6), w_c=weight(7, 3), b_ru=weight(6), b_c=weight(3)
+    ),
+    "n,4",
+    "n,3",
+)

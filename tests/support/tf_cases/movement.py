@@ -1,5 +1,6 @@
 """Shapes, slices, joins and indexing."""
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -257,4 +258,10 @@ case(
         for flag in (False, True)
     ],
     integers("n,t", 0, 7),
+)
+case(
+    "XlaDynamicUpdateSlice",
+    lambda x, n: keras.ops.slice_update(x, [0, n, 1], x[:, :2, :2]),
+    SEQUENCE,
+    integers("", 0, 9),
 )
