@@ -140,6 +140,12 @@ trap(
     lambda b, x: conv(b, b.emit(ops.Tile(x, (1, 1, N * N - 3, N * N - 3))), (5, 5)),
     "f32[n,8,4,4]",
 )
+trap(
+    "nnpack_small_tiles",
+    lambda b, x: conv(b, x, (3, 3), b.weight(72, 64, 3, 3), pads=((0, 2), (1, 0))),
+    "f32[n,64,h,w]",
+)
+trap("Conv_Pool_as_the_name_of_a_pad", lambda b, x: b.pad(x, {2: (1, 2)}), "f32[n,2,h,w]")
 trap("loop_after_convolution", loop_after_convolution, "f32[n,8,h,w]")
 for label, mode, coordinates, sizes in (
     ("bilinear_rounding", "linear", "align_corners", (31, 9)),

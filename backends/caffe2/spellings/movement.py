@@ -163,4 +163,6 @@ def _image_borders(op: ops.Pad) -> tuple[str, list[int]] | None:
 @spells_matched(ops.Pad, _image_borders)
 def _pad_image(op: ops.Pad, e: Emitter, borders: tuple[str, list[int]]) -> Blob:
     order, pads = borders
-    return e.op("PadImage", op.x, pads=pads, mode=op.mode, value=float(op.value), order=order)
+    # Caffe2 demands a kernel of any operator whose layer is named like a convolution or a pool.
+    fill = float(op.value)
+    return e.op("PadImage", op.x, pads=pads, mode=op.mode, value=fill, order=order, kernel=1)
