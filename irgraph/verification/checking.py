@@ -54,7 +54,7 @@ class _Verification:
             source.model, source.options, result._lifted
         )
         if self._reference is None and not isinstance(source.frontend, IRFrontend):
-            self._fall_back("the source's framework is not available")
+            self._fall_back("no installed framework reads this model as its writer did")
 
     def run(self, given: Sequence[Feed], seed: int) -> Report:
         if given:
