@@ -26,9 +26,9 @@ class TensorFlowFrontend(Frontend):
             return True
         # An object of TensorFlow's can only exist once TensorFlow has been imported.
         tf = sys.modules.get("tensorflow")
-        return tf is not None and (
-            isinstance(model, tf.Graph | tf.__internal__.tracking.AutoTrackable)
-            or isinstance(model, tf.types.experimental.Callable)
+        return tf is not None and isinstance(
+            model,
+            (tf.Graph, tf.__internal__.tracking.AutoTrackable, tf.types.experimental.Callable),
         )
 
     def load(self, model: Any, options: LoadOptions) -> Graph:

@@ -19,7 +19,7 @@ from irgraph.frontends.tensorflow.scopes import (
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 
-SWITCH_OPS = ("Switch", "RefSwitch")
+SWITCH_OPS = ("Switch", "RefSwitch", "_SwitchN")
 
 
 def liveness(scope: Scope, node: TFNode) -> Steps[Item]:
@@ -33,7 +33,6 @@ def liveness(scope: Scope, node: TFNode) -> Steps[Item]:
         control = function.nodes.get(name)
         if control is None:
             continue
-        scope.walk.effects.append((scope, control))
         gate = function.source_of(TensorName(name))
         if control.op == "NoOp":
             state = yield scope, gate
@@ -54,9 +53,14 @@ def _is_branch_switch(function: Function, name: str) -> bool:
 def _taken(scope: Scope, switch: TFNode, port: int) -> Steps[Item]:
     """None if data leaves a Switch by this port."""
     choice = yield from _choice(scope, switch, switch.inputs[1])
-    if isinstance(choice, int):
-        return None if bool(choice) == port else DEAD
-    return choice
+    if not isinstance(choice, int):
+        return choice
+    return None if _branch(choice, switch.attributes.get("num_outs", 2)) == port else DEAD
+
+
+def _branch(choice: int, count: int) -> int:
+    """The last branch is also the default."""
+    return choice if 0 <= choice < count else count - 1
 
 
 def _choice(scope: Scope, node: TFNode, condition: TensorName) -> Steps[Item]:
@@ -129,7 +133,7 @@ def _conditional(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
         return Failed(failures_among(items))
     if node.op.endswith("Case"):
         branches = node.attributes["branches"]
-        name = branches[choice if 0 <= choice < len(branches) else -1]
+        name = branches[_branch(choice, len(branches))]
     else:
         name = node.attributes["then_branch" if choice else "else_branch"]
     return (yield from result_of(enter(scope, node, name, node.inputs[1:]), port))

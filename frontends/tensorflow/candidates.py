@@ -18,7 +18,7 @@ _BOOKKEEPING = re.compile(
 _OPTIMISER = re.compile(r"(Resource)?(Sparse)?Apply\w+")
 _GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
 _APPLIES_WEIGHTS = re.compile(r"\w*(Conv|MatMul|Gather|Einsum|BiasAdd|BatchNorm)\w*")
-_NEVER_A_RESULT = re.compile(r"(Ref)?(Switch|Enter|Exit|NextIteration)|Shape\w*|Size|Rank|NoOp")
+_LOOSE_END = re.compile(r"(Ref)?(Switch|Enter|Exit|NextIteration)|_SwitchN|Shape\w*|Size|Rank")
 
 
 class Outputs(NamedTuple):
@@ -54,24 +54,17 @@ def likely_outputs(graph: Function, inputs: Collection[str] = ()) -> Outputs:
             name for node in graph.nodes.values() if node.op != "NoOp" for name in node.controls
         }
         ends = {name for name in computed if name not in graph.readers and name not in controls}
-    nodes = [
-        node
-        for name, node in forward.items()
-        if (name in ends and not _NEVER_A_RESULT.fullmatch(graph.op_of(_source(graph, name))))
-        or (name in ends and node.op.startswith("Identity") and _is_loop_result(graph, name))
-    ]
+    nodes = [node for name, node in forward.items() if name in ends and _can_be_result(graph, node)]
     # TensorFlow 2 marks each result of a frozen function in this way.
     nodes = [node for node in nodes if re.fullmatch(r"Identity(_\d+)?", node.name)] or nodes
     tensors = [TensorName(node.name, port) for node in nodes for port in range(_result_count(node))]
     return Outputs(tensors, len(tensors) == 1 or (bool(tensors) and not is_training))
 
 
-def _source(graph: Function, name: str) -> str:
-    return graph.source_of(TensorName(name)).node
-
-
-def _is_loop_result(graph: Function, name: str) -> bool:
-    return graph.op_of(_source(graph, name)) == "Exit"
+def _can_be_result(graph: Function, node: TFNode) -> bool:
+    """Building a conditional or a loop leaves loose ends that nobody wants."""
+    source = graph.op_of(graph.source_of(TensorName(node.name)).node)
+    return not _LOOSE_END.fullmatch(source) or (source == "Exit" and node.op != "Exit")
 
 
 def _result_count(node: TFNode) -> int:
@@ -100,11 +93,15 @@ def _predictions(
         for reader in graph.readers[entry]
         if any(tensor.node == entry and tensor not in features for tensor in reader.inputs)
     ]
-    kept = (computed & learned) - _descendants(graph, readers_of_labels, forward)
-    kept = {name for name in kept if graph.op_of(name) not in ("Shape", "Size", "Rank")}
-    kept &= _descendants(graph, [node.name for node in weighted], dict.fromkeys(kept))
+    unlabelled = computed - _descendants(graph, readers_of_labels, forward)
+    unlabelled = {name for name in unlabelled if graph.op_of(name) not in ("Shape", "Size", "Rank")}
+    kept = _descendants(graph, [node.name for node in weighted], unlabelled)
     inner = {tensor.node for tensor in _ancestors(graph, [graph.nodes[name] for name in kept])}
-    return kept - inner
+    # What only feeds an assignment or a summary, such as a moving average, is not a prediction.
+    sinks = [node for name, node in forward.items() if name not in graph.readers]
+    losses = [node for name, node in forward.items() if name in computed and name not in unlabelled]
+    wanted = {tensor.node for tensor in _ancestors(graph, losses)} | {node.name for node in sinks}
+    return (kept - inner) & wanted
 
 
 def _descendants(graph: Function, roots: Iterable[str], among: Collection[str]) -> set[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from irgraph.errors import ModelError
 from irgraph.frontends.tensorflow.decoding import decode_dtype, decode_fixed_shape
-from irgraph.frontends.tensorflow.files import member
+from irgraph.frontends.tensorflow.files import member, open_part
 from irgraph.frontends.tensorflow.nodes import ForeignType
 from irgraph.frontends.tensorflow.parsing import parse_message, read_varint
 from irgraph.frontends.tensorflow.tables import masked_checksum, read_table
@@ -32,12 +33,13 @@ class Checkpoint(Mapping[str, Tensor]):
                 "and one in the single-file format of TensorFlow 0.11 must be saved again"
             )
         try:
-            table = dict(read_table(MappedFile(self._index)))
+            table = dict(read_table(open_part(self._index)))
             header = parse_message("BundleHeader", table.pop(b"", b""))
             self._entries = {key: parse_message("BundleEntry", data) for key, data in table.items()}
             if header.endianness or header.num_shards < 1:
                 raise ValueError("its header is missing, or not that of a little-endian machine")
             self._shards = [self._open(n, header.num_shards) for n in range(header.num_shards)]
+            self._require_no_overlap()
             for key, entry in self._entries.items():
                 self._verify(key, entry)
             self._tensors = {
@@ -64,7 +66,14 @@ class Checkpoint(Mapping[str, Tensor]):
         path = member(self.prefix, f"data-{number:05}-of-{count:05}")
         if not os.path.exists(path):
             raise ModelError(f"{path} is missing; it is shard {number + 1} of {count} of the data")
-        return MappedFile(path)
+        return open_part(path)
+
+    def _require_no_overlap(self) -> None:
+        """Entries that share their bytes would let a small file stand for a huge model."""
+        places = sorted((e.shard_id, e.offset, e.size) for e in self._entries.values() if e.size)
+        for (shard, offset, size), following in pairwise(places):
+            if (shard, offset + size) > following[:2]:
+                raise ValueError("its tensors overlap")
 
     def _verify(self, key: bytes, entry: Any) -> None:
         dtype = decode_dtype(entry.dtype)

@@ -35,11 +35,9 @@ def find_counters(
     """The states that count, and the scalars that are computed from one by adding or scaling."""
     counters = {}
     for state, update in updates.items():
-        start = known_scalar(initial[state]) if _is_index(state) else None
-        increment = None if start is None else _linear(update, {state: Counter(0, 1)})
-        if start is not None and increment and increment.step == 1:
-            if isinstance(increment.start, int) and increment.start:
-                counters[state] = Counter(start, increment.start)
+        match _as_counter(initial[state], {}), _linear(update, {state: Counter(0, 1)}):
+            case Counter(start), Counter(int(step), 1) if step:
+                counters[state] = Counter(start, step)
     for node in body:
         if counter := _linear(node.result, counters):
             counters[node.result] = counter

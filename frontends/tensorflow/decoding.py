@@ -11,6 +11,7 @@ import numpy as np
 
 from irgraph.errors import ModelError
 from irgraph.frontends.tensorflow.nodes import (
+    ComplexNumbers,
     DeclaredShape,
     ForeignType,
     Function,
@@ -31,6 +32,10 @@ MAX_RANK = 32
 
 _FLOATS = {"half": DType.F16, "float": DType.F32, "double": DType.F64}
 _DTYPES = {dtype.value: dtype for dtype in DType} | _FLOATS
+_COMPLEX_PARTS = {
+    "complex64": (DType.F32, "scomplex_val"),
+    "complex128": (DType.F64, "dcomplex_val"),
+}
 _VALUE_FIELDS = {
     DType.F16: "half_val",
     DType.F32: "float_val",
@@ -194,13 +199,22 @@ def _decode_tensor(message: Any, storage: Storage) -> Tensor | ForeignType:
     dtype = decode_dtype(message.dtype)
     if dtype == ForeignType("string"):
         return Strings("string", tuple(s.decode(errors="replace") for s in message.string_val))
-    if isinstance(dtype, ForeignType):
+    if isinstance(dtype, ForeignType) and dtype.name not in _COMPLEX_PARTS:
         return dtype
     shape = decode_fixed_shape(message.tensor_shape)
+    if isinstance(dtype, DType):
+        return _numbers(message, storage, dtype, shape, _VALUE_FIELDS.get(dtype, "int_val"))
+    part, field = _COMPLEX_PARTS[dtype.name]
+    return ComplexNumbers(dtype.name, _numbers(message, storage, part, (*shape, 2), field))
+
+
+def _numbers(
+    message: Any, storage: Storage, dtype: DType, shape: tuple[int, ...], field: str
+) -> Tensor:
     stored = dtype.numpy.newbyteorder("<")
     content = message.tensor_content
     if not (length := message.content_length or len(content)):
-        return _listed_tensor(getattr(message, _VALUE_FIELDS.get(dtype, "int_val")), dtype, shape)
+        return _listed(getattr(message, field), 2 if "complex" in field else 1, dtype, shape)
     if length != math.prod(shape) * stored.itemsize:
         raise ModelError(f"{length} bytes are stored for a tensor of type {dtype}{list(shape)}")
     if message.content_length:
@@ -208,21 +222,20 @@ def _decode_tensor(message: Any, storage: Storage) -> Tensor | ForeignType:
     return Tensor.of(np.frombuffer(content, stored).reshape(shape))
 
 
-def _listed_tensor(items: Any, dtype: DType, shape: tuple[int, ...]) -> Tensor:
-    """The last of the items is repeated to fill the shape, and no items at all mean zeros."""
+def _listed(items: Any, width: int, dtype: DType, shape: tuple[int, ...]) -> Tensor:
+    """The last `width` items are repeated to fill the shape, and no items at all mean zeros."""
     size = math.prod(shape)
-    if len(items) > size:
+    if len(items) > size or len(items) % width:
         raise ModelError(f"{len(items)} values are stored for the shape {list(shape)}")
     if size > len(items) + MAX_REPEATED_ELEMENTS:
         raise ModelError(
             f"a constant of shape {list(shape)} is made by repeating a value; "
             f"the limit for that is {MAX_REPEATED_ELEMENTS} elements"
         )
-    values = np.array(items[:] or [0], np.uint64 if dtype is DType.U64 else None)
+    values = np.array(items[:] or [0] * width, np.uint64 if dtype is DType.U64 else None)
     is_bits = dtype is DType.F16
     values = values.astype(np.uint16).view(np.float16) if is_bits else values.astype(dtype.numpy)
-    if len(values) == 1:
-        return Tensor.of(np.broadcast_to(values[0], shape))
-    return Tensor(
-        dtype, shape, lambda: np.pad(values, (0, size - len(values)), "edge").reshape(shape)
-    )
+    if len(values) == width:
+        return Tensor.of(np.broadcast_to(values if shape else values[0], shape))
+    rows, repeats = values.reshape(-1, width), (size - len(values)) // width
+    return Tensor(dtype, shape, lambda: np.pad(rows, [(0, repeats), (0, 0)], "edge").reshape(shape))

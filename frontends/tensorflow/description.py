@@ -11,6 +11,8 @@ from irgraph.frontends.tensorflow.model import TFModel
 from irgraph.frontends.tensorflow.nodes import TensorName
 from irgraph.frontends.tensorflow.placeholders import declared_type, is_training_switch, off_value
 from irgraph.frontends.tensorflow.places import Place
+from irgraph.frontends.tensorflow.scopes import DEAD
+from irgraph.frontends.tensorflow.walker import resolve
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.options import LoadOptions
@@ -32,6 +34,7 @@ def describe(model: TFModel, options: LoadOptions) -> ModelInfo:
         outputs = lifting.outputs()
     except ModelError:
         outputs = [Place(str(t), lifting.root, t) for t in likely_outputs(model.graph).tensors]
+    outputs = [place for place in outputs if resolve(place.scope, place.tensor) is not DEAD]
     results = [lifting.result(place) for place in outputs]
     entries = [] if outputs else [TensorName(node.name) for node in data_entries(model.graph)]
     inputs = [*lifting.inputs, *lifting.met_in_order()]

@@ -8,10 +8,13 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from irgraph.diagnosis import explain_unrecognised
 from irgraph.errors import ModelError
 from irgraph.frontends.tensorflow.parsing import kind_of
+from irgraph.ir.tensors import MappedFile
 
 _MEMBER = re.compile(r"(.+)\.(?:meta|index|data-\d{5}-of-\d{5})")
+_STAND_INS = (b"version https://git-lfs", b"/annex/objects/", b"<!doctype html", b"<html")
 _SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 
 
@@ -45,6 +48,14 @@ def weights_prefix(path: Path) -> Path:
     if files is None or files.checkpoint is None:
         raise ModelError(f"{path} is not a checkpoint; give its prefix, its folder or its .index")
     return files.checkpoint
+
+
+def open_part(path: Path) -> MappedFile:
+    """A file of a model's folder. A download often leaves a stand-in for a large one."""
+    file = MappedFile(path)
+    if file.view(0, min(file.size, 32)).tobytes().lower().startswith(_STAND_INS):
+        raise ModelError(explain_unrecognised(path))
+    return file
 
 
 def member(prefix: Path, suffix: str) -> Path:

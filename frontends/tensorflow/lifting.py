@@ -24,7 +24,8 @@ from irgraph.frontends.tensorflow.placeholders import (
 from irgraph.frontends.tensorflow.places import Place, locate
 from irgraph.frontends.tensorflow.pruning import prune
 from irgraph.frontends.tensorflow.scopes import DEAD, Failed, Item, Scope, Walk, refused
-from irgraph.frontends.tensorflow.walker import dropped_state, resolve
+from irgraph.frontends.tensorflow.state import dropped_state
+from irgraph.frontends.tensorflow.walker import resolve
 from irgraph.ir import dims
 from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Graph, Value
@@ -40,9 +41,10 @@ def lift(model: TFModel, options: LoadOptions) -> Graph:
     return Lifting(model, options).finish()
 
 
-def lift_with_types(model: TFModel, types: Sequence[TensorType]) -> Graph:
-    """The IR of a whole signature, for inputs of exactly these types."""
+def lift_with_types(model: TFModel, types: Sequence[TensorType], prefix: str) -> Graph:
+    """The IR of a whole signature for inputs of these types, with `prefix` before node names."""
     lifting = Lifting(model, LoadOptions())
+    lifting.root.prefix = prefix
     for (name, tensor), type in zip(lifting.signature.inputs.items(), types, strict=True):
         lifting.root.items[tensor] = lifting.graph.add_input(name, type)
     return lifting.finish()
@@ -56,7 +58,8 @@ class Lifting:
         self.options = options
         self.signature = model.signature or Signature("", {}, {})
         self.graph = Graph()
-        self.root = Scope(Walk(model, self._feed), model.graph, Builder(self.graph, relabel=True))
+        walk = Walk(model, self._feed, uses_defaults=bool(options.inputs))
+        self.root = Scope(walk, model.graph, Builder(self.graph, relabel=True))
         self.met: dict[TensorName, Place] = {}
         """The inputs that the outputs need, and that the user did not name."""
         self.problems: list[IRGraphError] = []
@@ -68,11 +71,11 @@ class Lifting:
         self.inputs = [self._claim(name, "input") for name in options.inputs]
         for place, shape in zip(self.inputs, options.inputs.values(), strict=True):
             place.scope.items[place.tensor] = self._input(place, shape)
-        for tensor, key in self._keys.items():
+        # A signature can take in any tensor, and cuts the graph there.
+        for tensor in () if options.inputs else self._keys:
             node = model.graph.nodes.get(tensor.node)
-            if node and not is_entry(node) and node.inputs and not options.inputs:
-                if node.op != "PlaceholderWithDefault" and tensor not in self.root.items:
-                    self.root.items[tensor] = self._feed(node, tensor.port)
+            if node and not is_entry(node) and tensor not in self.root.items:
+                self.root.items[tensor] = self._feed(node, tensor.port)
 
     def outputs(self) -> list[Place]:
         keys = self.signature.outputs
@@ -158,8 +161,6 @@ class Lifting:
     def _feed(self, node: TFNode, port: int) -> Item:
         tensor = TensorName(node.name, port)
         place = Place(self._keys.get(tensor, str(tensor)), self.root, tensor)
-        if self.options.inputs and node.op == "PlaceholderWithDefault":
-            return resolve(self.root, node.inputs[0])
         self.met[tensor] = place
         try:
             return self._input(place, None)
@@ -211,8 +212,7 @@ class Lifting:
     def _unsupported(self, failures: Sequence[Failed]) -> UnsupportedError:
         refusals = [failure.refusal for failure in reversed(failures) if failure.refusal]
         hints = [str(problem) for problem in self.problems[:1]]
-        lacking = [f for f in failures if f.refusal and "no converter" in f.refusal.reason]
-        if lacking:
+        if lacking := [failure for failure in failures if failure.place]:
             hints.append(
                 f"Leave out what is not part of the model with --output, or with --input, as in "
                 f"--input {lacking[0].place}=SHAPE; or add an op with @irgraph.tf_op and --plugin."
@@ -234,7 +234,7 @@ class Lifting:
         if not candidates:
             return "no output is computed from an input; name the tensors with --input and --output"
         trial = Lifting(self.model, LoadOptions())
-        trial.result(Place("", trial.root, candidates[-1]))
+        resolve(trial.root, candidates[0])
         flags = [word for place in trial.met.values() for word in trial._flag_for(place)]
         entries = ", ".join(
             node.name for node in data_entries(self.model.graph)[:_CANDIDATES_SHOWN]
@@ -242,8 +242,8 @@ class Lifting:
         return (
             "this is a training graph, and its output is not obvious\n"
             f"  likely inputs: {entries}\n"
-            f"  likely outputs: {', '.join(map(str, candidates[-_CANDIDATES_SHOWN:]))}\n"
-        ) + self._command([*flags, "--output", str(candidates[-1])])
+            f"  likely outputs: {', '.join(map(str, candidates[:_CANDIDATES_SHOWN]))}\n"
+        ) + self._command([*flags, "--output", str(candidates[0])])
 
     def _flag_for(self, place: Place) -> tuple[str, str]:
         if is_training_switch(place.node):

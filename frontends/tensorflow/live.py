@@ -81,8 +81,11 @@ def _spec(name: str, shape: ShapeSpec) -> Any:
     return tf.TensorSpec([size if isinstance(size, int) else None for size in sizes], name=name)
 
 
-def open_function(function: Any) -> TFModel:
-    """A snapshot of a concrete function, with the values that its variables have now."""
+def open_function(function: Any, known: Mapping[int, Stored] | None = None) -> TFModel:
+    """A snapshot of a concrete function, with the values that its variables have now.
+
+    `known` has the variables that were read before, by the `id` of their handles.
+    """
     import tensorflow as tf
 
     parsed = parse_graph_def(function.graph.as_graph_def())
@@ -94,7 +97,9 @@ def open_function(function: Any) -> TFModel:
     names: set[str] = set()
     for placeholder, outer in zip(function.inputs[count:], captured, strict=True):
         source = variable_of.get(id(outer), outer)
-        if source.dtype.name in _NUMERIC_TYPES and not tf.is_symbolic_tensor(source):
+        if known and id(outer) in known:
+            variables[placeholder.op.name] = known[id(outer)]
+        elif source.dtype.name in _NUMERIC_TYPES and not tf.is_symbolic_tensor(source):
             name = placeholder.op.name if source is outer else source.name.removesuffix(":0")
             name = placeholder.op.name if name in names else name
             names.add(name)

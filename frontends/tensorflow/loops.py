@@ -22,7 +22,7 @@ from irgraph.frontends.tensorflow.scopes import (
     Steps,
     failures_among,
 )
-from irgraph.ir.graph import Value
+from irgraph.ir.graph import Origin, Value
 
 _ENTER_OPS = ("Enter", "RefEnter")
 
@@ -131,6 +131,7 @@ def _run(scope: Scope, loop: _Loop) -> Steps[dict[int, Item]]:
     failures = failures_among([condition, *current.values(), *updated.values()])
     results: dict[int, Item] = dict.fromkeys(current, Failed(failures))
     if not isinstance(condition, Failed):
+        scope.b.origin = body.b.origin = Origin(loop.node.name, loop.node.op)
         try:
             results |= _close(body, inner.value(condition), current, updated)
         except UnsupportedError as error:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
+from irgraph.ir.tensors import Tensor
+
 DeclaredShape: TypeAlias = tuple[int | None, ...] | None
 """None for an unknown size, and in place of the whole for an unknown rank."""
 
@@ -26,6 +28,13 @@ class Strings(ForeignType):
     """A constant of strings, such as the checkpoint keys that a saver restores."""
 
     values: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ComplexNumbers(ForeignType):
+    """A complex constant, with the real and imaginary parts on an extra last axis."""
+
+    pairs: Tensor
 
 
 class TensorName(NamedTuple):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from irgraph.diagnosis import explain_unrecognised
 from irgraph.errors import ModelError
 from irgraph.frontends.tensorflow.schema import message_class
 from irgraph.ir.tensors import MappedFile, Tensor
@@ -63,7 +64,7 @@ def parse_file(path: Path) -> Parsed:
     file = MappedFile(path)
     kind = kind_of(path)
     if kind is None:
-        raise ModelError(f"{path} is not a TensorFlow graph, or its start is damaged")
+        raise ModelError(explain_unrecognised(path))
     data = file.view(0, file.size)
     is_text = _text_kind(bytes(data[:_HEAD_BYTES]))
     message = (_parse_text if is_text else _parse_binary)(kind, data, str(path))
@@ -172,7 +173,7 @@ def _parse_text(kind: str, data: memoryview, label: str) -> Any:
 
 
 def _text_kind(head: bytes) -> str | None:
-    text = re.sub(rb"(?m)^\s*#.*", b"", head.removeprefix(_BYTE_ORDER_MARK)).lstrip()
+    text = re.sub(rb"(?m)^[ \t]*#.*", b"", head.removeprefix(_BYTE_ORDER_MARK)).lstrip()
     for kind, fields in _FIRST_TEXT_FIELDS.items():
         if re.match(rb"(?:%b)\s*(?::\s*)?[{<\[1]" % fields, text):
             return kind

@@ -111,12 +111,16 @@ class LoopBody:
         outer = self._outer
         for node in self.b.graph:
             read = node.op
-            if isinstance(read, ops.Gather) and read.x in self._captures:
-                if counter := counters.get(read.indices):
-                    rows = outer.move_axis(self._captures[read.x], read.axis, 0)
-                    if may_end_early and (counter, rows.shape[0]) != (Counter(0, 1), steps):
-                        raise UnsupportedError(DATA_DEPENDENT_LOOP)
-                    self._step_through(node.result, _rows_at(outer, rows, counter, steps))
+            if (
+                isinstance(read, ops.Gather)
+                and read.x in self._captures
+                and read.indices in counters
+            ):
+                counter = counters[read.indices]
+                rows = outer.move_axis(self._captures[read.x], read.axis, 0)
+                if may_end_early and (counter, rows.shape[0]) != (Counter(0, 1), steps):
+                    raise UnsupportedError(DATA_DEPENDENT_LOOP)
+                self._step_through(node.result, _rows_at(outer, rows, counter, steps))
         if may_end_early and not self._sequences:
             raise UnsupportedError(DATA_DEPENDENT_LOOP)
         for state in self._states:

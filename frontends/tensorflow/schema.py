@@ -25,7 +25,8 @@ _MESSAGES = {
     "Shape": "dim=2:Dim* unknown_rank=3:bool",
     # The last two fields are irgraph's: where content that was left in the file lies.
     "Tensor": "dtype=1:DataType tensor_shape=2:Shape tensor_content=4:bytes float_val=5:float* "
-    "double_val=6:double* int_val=7:int32* string_val=8:bytes* int64_val=10:int64* "
+    "double_val=6:double* int_val=7:int32* string_val=8:bytes* scomplex_val=9:float* "
+    "int64_val=10:int64* dcomplex_val=12:double* "
     "bool_val=11:bool* half_val=13:int32* uint32_val=16:uint32* uint64_val=17:uint64* "
     "content_offset=1000:uint64 content_length=1001:uint64",
     "Named": "name=1:string",

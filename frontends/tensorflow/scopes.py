@@ -41,7 +41,7 @@ class Failed:
     causes: tuple[Failed, ...] = ()
     refusal: Refusal | None = None
     place: str = ""
-    """The name by which the user could cut the graph here."""
+    """For an op with no converter, the name by which the user could cut the graph there."""
 
 
 def refused(failures: Iterable[Failed]) -> Iterator[Failed]:
@@ -66,10 +66,12 @@ class Walk:
     model: TFModel
     feed: Callable[[TFNode, int], Item]
     """Gives an output of a node through which data enters the graph."""
+    uses_defaults: bool = False
+    """Whether a placeholder that has a default is never an input."""
     reached: set[Stored] = field(default_factory=set)
     """The stored tensors that the outputs depend on."""
-    effects: list[tuple[Scope, TFNode]] = field(default_factory=list)
-    """Nodes that run without handing on data."""
+    entered: dict[Scope, None] = field(default_factory=dict)
+    """The scopes that run, in the order in which they were met."""
     inlined_sizes: dict[str, int] = field(default_factory=dict)
 
 
@@ -103,13 +105,8 @@ class Scope:
     ) -> Scope:
         if self.depth >= MAX_NESTING:
             raise ModelError(f"calls and loops are nested more than {MAX_NESTING} deep")
-        is_frame = function is self.function
-        prefix = self.prefix if is_frame else f"{self.prefix}{node.name}/"
-        scope = Scope(self.walk, function, b or self.b, argument, prefix, self.depth + 1)
-        if not is_frame:
-            # A function runs all its assignments, whether or not a result depends on them.
-            self.walk.effects += [(scope, each) for each in function.nodes.values()]
-        return scope
+        prefix = self.prefix if function is self.function else f"{self.prefix}{node.name}/"
+        return Scope(self.walk, function, b or self.b, argument, prefix, self.depth + 1)
 
     def operand(self, item: Item) -> Item:
         """The item, with stored data as a constant of this scope."""
@@ -128,7 +125,7 @@ class Scope:
         return value
 
     def failure(self, node: TFNode, reason: str, causes: Iterable[Item] = ()) -> Failed:
-        return Failed(failures_among(causes), Refusal(str(node), reason), self.prefix + node.name)
+        return Failed(failures_among(causes), Refusal(str(node), reason))
 
 
 def known_scalar(value: Value) -> Dim | None:

@@ -56,7 +56,7 @@ def _from_message(parsed: Parsed, files: Files, options: LoadOptions) -> TFModel
         signature=choose_signature(signatures, options.signature),
         path=files.graph.parent if files.graph and kind == "SavedModel" else files.graph,
         checkpoint=weights_prefix(options.weights) if options.weights else files.checkpoint,
-        written_by=f"TensorFlow {version}".strip(),
+        written_by=f"TensorFlow {version or _format_version(graph_def)}".strip(),
         producer=graph_def.versions.producer,
     )
     if model.checkpoint is None:
@@ -65,6 +65,11 @@ def _from_message(parsed: Parsed, files: Files, options: LoadOptions) -> TFModel
     restorer = TensorName.parse(restore_op).node
     stored = Checkpoint(model.checkpoint)
     return replace(model, variables=bind_variables(model.graph, model.library, restorer, stored))
+
+
+def _format_version(graph_def: Any) -> str:
+    producer = graph_def.versions.producer
+    return f"(graph format {producer})" if producer else ""
 
 
 def _choose_meta_graph(meta_graphs: Any, tags: tuple[str, ...]) -> Any:

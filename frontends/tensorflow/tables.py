@@ -50,12 +50,15 @@ def _handle(data: bytes | memoryview, position: int) -> tuple[int, int, int]:
     return start, start + size, position
 
 
+def _require_checksum(block: memoryview, stored: memoryview) -> None:
+    if masked_checksum(block) != int.from_bytes(stored, "little"):
+        raise ValueError("the checksum of a block fails")
+
+
 def _block(data: memoryview, start: int, end: int) -> Iterator[tuple[bytes, bytes]]:
     if end + _TRAILER_BYTES > len(data) or end - start < 4:
         raise ValueError("a block lies outside the file")
-    stored = int.from_bytes(data[end + 1 : end + _TRAILER_BYTES], "little")
-    if masked_checksum(data[start : end + 1]) != stored:
-        raise ValueError("the checksum of a block fails")
+    _require_checksum(data[start : end + 1], data[end + 1 : end + _TRAILER_BYTES])
     if data[end]:
         raise ValueError("a block is compressed, which TensorFlow never does")
     # The entries are followed by the offsets of some of them, and by the count of those.

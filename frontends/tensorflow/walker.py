@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,8 +11,9 @@ from irgraph.frontends.tensorflow import branches, calls, loops
 from irgraph.frontends.tensorflow.converters import convert_node, is_supported
 from irgraph.frontends.tensorflow.lists import LIST_OPS
 from irgraph.frontends.tensorflow.model import Stored
-from irgraph.frontends.tensorflow.nodes import TensorName, TFNode
+from irgraph.frontends.tensorflow.nodes import ComplexNumbers, TensorName, TFNode
 from irgraph.frontends.tensorflow.noise import random_uniform, through_noise
+from irgraph.frontends.tensorflow.operation import Complex
 from irgraph.frontends.tensorflow.placeholders import is_entry
 from irgraph.frontends.tensorflow.scopes import (
     DEAD,
@@ -21,7 +22,6 @@ from irgraph.frontends.tensorflow.scopes import (
     Route,
     Scope,
     Steps,
-    Walk,
     failures_among,
 )
 from irgraph.frontends.tensorflow.variables import VARIABLE_OPS
@@ -44,7 +44,6 @@ _PASS_THROUGH_OPS = (
     "Snapshot",
     "StopGradient",
 )
-_WRITE_PREFIXES = ("Assign", "Scatter", "ResourceScatter", "ResourceStridedSliceAssign")
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _CYCLE_NODES_SHOWN = 8
 
@@ -89,6 +88,7 @@ def _start(
         names = [frame.node.name for frame in stack.values()][start:]
         shown = names if len(names) <= _CYCLE_NODES_SHOWN else [*names[:_CYCLE_NODES_SHOWN], "..."]
         raise ModelError(f"the graph has a cycle: {' reads '.join([*shown, node.name])}")
+    scope.walk.entered[scope] = None
     return _Frame(scope, tensor, node, Origin(node.name, node.op), _evaluate(scope, node, tensor))
 
 
@@ -118,7 +118,10 @@ def _evaluate(scope: Scope, node: TFNode, tensor: TensorName) -> Steps[Item]:
         return state
     if scope.function is model.graph and node.name in model.variables:
         return model.variables[node.name]
-    if scope.depth == 0 and is_entry(node):
+    is_defaulted = node.op == "PlaceholderWithDefault" and scope.walk.uses_defaults
+    if scope.depth == 0 and is_entry(node) and not is_defaulted:
+        if tensor.port and node.op.startswith("Placeholder"):
+            raise ModelError(f"it has no output {tensor.port}")
         return scope.walk.feed(node, tensor.port)
     if node.op == "NoOp":
         return None
@@ -166,7 +169,8 @@ def _results(scope: Scope, node: TFNode, inputs: Sequence[Item]) -> Sequence[Ite
     used = inputs[:3] if is_training else inputs
     scope.walk.reached.update(item for item in used if isinstance(item, Stored))
     if node.op not in LIST_OPS and not is_supported(node.op):
-        raise UnsupportedError(f"the op {node.op} has no converter")
+        failure = scope.failure(node, f"the op {node.op} has no converter", inputs)
+        return replace(failure, place=scope.prefix + node.name)
     if failures := failures_among(inputs):
         decided = through_noise(scope, node, inputs)
         return Failed(failures) if decided is None else [decided]
@@ -178,8 +182,11 @@ def _results(scope: Scope, node: TFNode, inputs: Sequence[Item]) -> Sequence[Ite
     return convert_node(inlined, operands, scope.b)
 
 
-def _constant(scope: Scope, node: TFNode) -> Stored:
+def _constant(scope: Scope, node: TFNode) -> Item:
     tensor = node.attributes["value"]
+    if isinstance(tensor, ComplexNumbers):
+        pairs = scope.b.constant(tensor.pairs)
+        return Complex(scope.b.index(pairs, -1, 0), scope.b.index(pairs, -1, 1))
     if not isinstance(tensor, Tensor):
         raise UnsupportedError(f"tensors of type {tensor} are not supported")
     was_variable = f"{node.name}/read" in scope.function.nodes
@@ -203,23 +210,6 @@ def _as_gather(scope: Scope, node: TFNode, inputs: Sequence[Item]) -> tuple[TFNo
     gather = TFNode(node.name, "GatherV2", attributes={"batch_dims": axis})
     return gather, [*inputs, scope.b.constant(axis)]
 
-
-def dropped_state(walk: Walk) -> Iterator[Failed]:
-    """The writes to variables that the outputs read. A compiled model would forget them."""
-    for scope, node in walk.effects:
-        if node.op.startswith(_WRITE_PREFIXES) and node.inputs:
-            target = scope.function.source_of(node.inputs[0])
-            is_handle = scope.function.op_of(target.node) in _HANDLE_OPS
-            if (
-                is_handle
-                and isinstance(item := resolve(scope, target), Stored)
-                and item in walk.reached
-            ):
-                reason = f"it changes {item.name}, and a compiled model keeps no state between runs"
-                yield Failed((), scope.failure(node, reason).refusal)
-
-
-_HANDLE_OPS = {*VARIABLE_OPS, *branches.SWITCH_OPS, "Placeholder", "_Arg", "Enter", "RefEnter"}
 
 _ROUTES: dict[str, Route] = {
     **dict.fromkeys(_PASS_THROUGH_OPS, _pass_through),
