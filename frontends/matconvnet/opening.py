@@ -1,0 +1,69 @@
+"""From a path to a graph, or to a description. Errors get the path here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from irgraph.errors import ModelError, UnsupportedError
+from irgraph.frontends.matconvnet.layers import refusals
+from irgraph.frontends.matconvnet.lifting import input_types, lift
+from irgraph.frontends.matconvnet.mat5 import read_mat5
+from irgraph.frontends.matconvnet.network import VARIABLES, Network, read_network
+from irgraph.frontends.matconvnet.selection import select
+from irgraph.frontends.matconvnet.values import TRY_AGAIN
+from irgraph.ir.graph import Graph
+from irgraph.ir.tensors import MappedFile, Tensor
+from irgraph.options import LoadOptions
+from irgraph.stages import ModelInfo
+
+_HEADER_BYTES = 128
+
+
+def load(path: Path, options: LoadOptions) -> Graph:
+    with _opened(path, options) as (network, _):
+        part = select(network, options)
+        if refused := refusals(part.layers):
+            heading = f"{path} has layers that irgraph cannot compile"
+            hint = "Cut them off with --input and --output."
+            raise UnsupportedError.listing(heading, refused, hint)
+        return lift(network, part, options, path.stem)
+
+
+def describe(path: Path, options: LoadOptions) -> ModelInfo:
+    with _opened(path, options) as (network, version):
+        part = select(network, options)
+        refused = refusals(part.layers)
+        outputs = dict.fromkeys(part.outputs, "")
+        if not refused:
+            graph = lift(network, part, options, path.stem)
+            outputs = dict(zip(outputs, (str(value.type) for value in graph.outputs), strict=True))
+        weights = {name: data for layer in part.layers for name, data in layer.parameters}
+        return ModelInfo(
+            format=f"MatConvNet {network.wrapper}",
+            written_by=version,
+            inputs={name: str(type) for name, type in input_types(network, part, options).items()},
+            outputs=outputs,
+            parameter_count=sum(data.size for data in weights.values() if isinstance(data, Tensor)),
+            unsupported=refused,
+            metadata=network.metadata,
+        )
+
+
+@contextmanager
+def _opened(path: Path, options: LoadOptions) -> Iterator[tuple[Network, str]]:
+    """The network, and the version of the file format."""
+    options.allow_only(["inputs", "outputs"], "a MatConvNet model")
+    file = MappedFile(path)
+    try:
+        if file.size < _HEADER_BYTES:
+            raise ModelError(f"the file is truncated; {TRY_AGAIN}")
+        if file.view(0, _HEADER_BYTES)[:10] == b"MATLAB 7.3":
+            from irgraph.frontends.matconvnet.mat73 import read_mat73
+
+            yield read_network(read_mat73(file, VARIABLES)), "MAT v7.3"
+        else:
+            yield read_network(read_mat5(file, VARIABLES)), "MAT v5"
+    except ModelError as error:
+        raise ModelError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
