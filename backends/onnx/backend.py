@@ -17,7 +17,7 @@ from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
 from irgraph.ir.rewriting import Pass, RuleFunction
 from irgraph.passes import standard_pipeline
-from irgraph.passes.speed import LESS_WORK, AlignChannels
+from irgraph.passes.speed import LESS_WORK, AlignChannels, FoldIntoProjections
 from irgraph.pipelines import Pipeline
 from irgraph.stages import Backend
 
@@ -54,6 +54,7 @@ class OnnxBackend(Backend):
     def pipeline(self) -> Sequence[Pass]:
         pipeline = Pipeline(standard_pipeline(self, extra=LESS_WORK if self.optimize else ()))
         if self.optimize:
+            pipeline = pipeline.insert(FoldIntoProjections(), before="fold-scale-bias")
             pipeline = pipeline.insert(AlignChannels(), after="assign-layout")
         halving = [HalvePrecision()] if self.precision == "float16" else []
         return [*pipeline.passes, *halving]

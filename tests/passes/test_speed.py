@@ -9,7 +9,9 @@ import irgraph
 from irgraph import ops
 from irgraph.passes.speed.channels import AlignChannels
 from irgraph.passes.speed.pointwise import SwapPointwise
+from irgraph.passes.speed.projections import FoldIntoProjections
 from irgraph.passes.speed.strides import HoistStrides
+from irgraph.testing import check_pass
 from tests.support.numerics import assert_close
 from tests.support.onnx_files import check_case
 from tests.support.op_cases import Case, convolution
@@ -197,3 +199,59 @@ def _joined_both_ways(b, x):
 )
 def test_channels_stay(build):
     assert_untouched(AlignChannels(), build, "f32[n,7,4,5]")
+
+
+def test_the_attention_scale_and_the_bias_of_the_heads_move_into_the_query():
+    attention = """
+    graph(%x: f32[n,t,4], %keys: f32[n,2,3,t]) {{
+      %w: f32[4,6] = constant(random)
+      {}
+      %heads = transpose(%split, perm=[0,2,1,3])
+      %scores = matmul(%heads, %keys)
+      {}
+    }}"""
+    before = attention.format(
+        """%b: f32[2,3] = constant(random)
+        %rows = reshape(%x, shape=[n*t,4])
+        %q = dense(%rows, %w)
+        %unbiased = reshape(%q, shape=[n,t,2,3])
+        %split = add(%unbiased, %b)""",
+        "%root = constant(1.7)  %y = div(%scores, %root)  return %y",
+    )
+    after = attention.format(
+        """%b: f32[6] = constant(any)
+        %q = dense(%x, %w, %b)
+        %split = reshape(%q, shape=[n,t,2,3])""",
+        "return y=%scores",
+    )
+    check_pass(FoldIntoProjections(), before, after)
+
+
+def heads(b, x):
+    return b.reshape(b.emit(ops.Dense(x, b.weight(4, 6), b.weight(6))), (x.shape[0], 5, 2, 3))
+
+
+def test_a_factor_passes_an_einsum():
+    def build(b, x, keys):
+        return b.mul(0.3, b.emit(ops.Einsum((keys, heads(b, x)), "nkhd,nqhd->nhqk")))
+
+    graph = rewritten(FoldIntoProjections(), build, "f32[n,5,4]", "f32[n,t,2,3]")
+    assert "mul" not in graph.count_ops()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda b, x: [y := heads(b, x), b.mul(y, 0.5)],
+        lambda b, x: b.mul(relu(b, heads(b, x)), -0.5),
+        lambda b, x: b.mul(heads(b, x), np.inf),
+        lambda b, x: b.div(2.0, heads(b, x)),
+        lambda b, x: b.add(heads(b, x), b.weight(5, 1, 3)),
+        lambda b, x: b.add(
+            b.reshape(b.emit(ops.Dense(x, b.weight(4, 6))), (-1, 6, 5)), b.weight(5)
+        ),
+    ],
+    ids=["read twice", "activation", "infinite", "reciprocal", "per step", "regrouped"],
+)
+def test_a_constant_stays_out_of_a_projection(build):
+    assert_untouched(FoldIntoProjections(), build, "f32[n,5,4]")
