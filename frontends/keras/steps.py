@@ -66,13 +66,13 @@ class Steps:
     def __init__(
         self, network: Network, scope: tuple[str, ...] = (), training: bool = False
     ) -> None:
+        if _call_count(network, {}) > MAX_STEPS:
+            raise ModelError(f"the model calls more layers than the limit of {MAX_STEPS}")
         self.all: list[Step] = []
         prefix = "".join(f"{name}/" for name in scope)
         self.inputs, self.outputs = self._open(network, scope, prefix, training)
 
     def _add(self, step: Step) -> Step:
-        if len(self.all) == MAX_STEPS:
-            raise ModelError(f"the model calls more layers than the limit of {MAX_STEPS}")
         self.all.append(step)
         return step
 
@@ -133,6 +133,15 @@ class Steps:
         connect(model.label, inputs, args[0] if args else kwargs["inputs"], kwargs.get("mask"))
         for step, port in zip(exits, flatten(outputs), strict=True):
             step.args = (port,)
+
+
+def _call_count(network: Network, known: dict[Network, int]) -> int:
+    """Each level of nesting can multiply it."""
+    if network not in known:
+        nested = (network.layers[name].network for name, _ in network.calls)
+        own = len(network.calls) + len(flatten([network.inputs, network.outputs]))
+        known[network] = own + sum(_call_count(inner, known) for inner in nested if inner)
+    return known[network]
 
 
 def connect(model: str, inputs: Any, given: Any, masks: Any) -> None:

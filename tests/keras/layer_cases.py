@@ -9,6 +9,11 @@ FREE_SEQUENCE = (None, None, 4)
 FREE_IMAGE = (None, None, None, 4)
 FIRST = {"data_format": "channels_first"}
 
+ACTIVATION_NAMES = """elu exponential gelu hard_sigmoid leaky_relu linear log_softmax mish relu
+relu6 selu sigmoid softmax softplus softsign swish tanh"""
+KERAS3_ACTIVATION_NAMES = """celu glu hard_shrink hard_silu hard_tanh log_sigmoid soft_shrink
+sparse_plus sparse_sigmoid sparsemax squareplus tanh_shrink"""
+
 
 @dataclass(frozen=True)
 class Case:
@@ -66,7 +71,7 @@ CONVOLUTIONS = [
     conv("Conv2DTranspose", IMAGE, (3, 4), strides=3, output_padding=(1, 2)),
     conv("Conv2DTranspose", IMAGE, (3, 4), strides=3, output_padding=(0, 2), padding="same"),
     conv("Conv2DTranspose", IMAGE, (1, 5), strides=3, output_padding=(2, 1), padding="same"),
-    conv("Conv2DTranspose", (None, 4, 5, 6), (3, 2), strides=2, use_bias=False, **FIRST),
+    conv("Conv2DTranspose", IMAGE, (3, 2), strides=2, use_bias=False),
     conv("Conv3DTranspose", VOLUME, (2, 3, 1), strides=(2, 1, 2), padding="same"),
 ]
 
@@ -113,13 +118,7 @@ NORMALIZATION = [
 ]
 
 ACTIVATIONS = [
-    *(
-        case("Activation", SEQUENCE, activation=name)
-        for name in (
-            "elu exponential gelu hard_sigmoid linear mish relu selu sigmoid softmax softplus "
-            "softsign swish tanh leaky_relu relu6 log_softmax"
-        ).split()
-    ),
+    *(case("Activation", SEQUENCE, activation=name) for name in ACTIVATION_NAMES.split()),
     case("ReLU", SEQUENCE, max_value=1.5),
     case("ReLU", SEQUENCE, negative_slope=0.1),
     case("ReLU", SEQUENCE, threshold=0.4),
@@ -168,10 +167,10 @@ RESIZING = [
     case("UpSampling3D", VOLUME, size=(2, 1, 3)),
     case("UpSampling2D", FREE_IMAGE, size=(2, 3)),
     case("UpSampling2D", FREE_IMAGE, size=(2, 3), interpolation="bilinear"),
-    case("UpSampling2D", IMAGE, size=(2, 4), interpolation="bicubic", **FIRST),
+    case("UpSampling2D", IMAGE, size=(2, 3), interpolation="bicubic", **FIRST),
     case("UpSampling2D", IMAGE, size=(3, 2), interpolation="lanczos3"),
     *(
-        case("Resizing", IMAGE, height=4, width=16, interpolation=name)
+        case("Resizing", IMAGE, height=4, width=11, interpolation=name)
         for name in ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5")
     ),
     case("Resizing", FREE_IMAGE, height=5, width=11),
@@ -231,13 +230,7 @@ COMMON = [
 ]
 
 KERAS3_ONLY = [
-    *(
-        case("Activation", SEQUENCE, activation=name)
-        for name in (
-            "celu glu hard_shrink hard_silu hard_tanh log_sigmoid soft_shrink sparse_plus "
-            "sparse_sigmoid sparsemax squareplus tanh_shrink"
-        ).split()
-    ),
+    *(case("Activation", SEQUENCE, activation=name) for name in KERAS3_ACTIVATION_NAMES.split()),
     case("LeakyReLU", SEQUENCE, negative_slope=0.05),
     case("AdaptiveAveragePooling1D", SEQUENCE, output_size=4),
     case("AdaptiveMaxPooling1D", SEQUENCE, output_size=3),

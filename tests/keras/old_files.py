@@ -33,7 +33,7 @@ def write(path, architecture, name_suffix=":0", **attributes):
         json.dumps(architecture, default=np.ndarray.tolist), object_hook=take_weights
     )
     with h5py.File(path, "w") as file:
-        file.attrs["model_config"] = np.bytes_(json.dumps(plain))
+        file.attrs["model_config"] = json.dumps(plain)
         file.attrs.update({key: np.bytes_(value) for key, value in attributes.items()})
         root = file.create_group("model_weights")
         root.attrs["layer_names"] = [np.bytes_(name) for name in groups]

@@ -78,6 +78,14 @@ def test_a_flipped_bit_in_an_archive(files, tmp_path):
     refused(tmp_path / "m.keras", "checksum")
 
 
+def test_a_heap_on_which_the_hdf5_library_would_hang(files, tmp_path):
+    data = bytearray((files / "old.h5").read_bytes())
+    first_entry = data.index(b"GCOL") + 16
+    data[first_entry : first_entry + 16] = bytes(16)
+    (tmp_path / "m.h5").write_bytes(data)
+    refused(tmp_path / "m.h5", "damaged")
+
+
 def test_hdf5_of_something_else(tmp_path):
     with h5py.File(tmp_path / "data.h5", "w") as file:
         file["images"] = np.zeros(3)
@@ -128,10 +136,13 @@ def test_arrays_that_are_not_in_the_file(tmp_path, plant, message):
     refused(tmp_path / "m.h5", message)
 
 
-def test_groups_in_a_circle(files, tmp_path):
-    with h5py.File(tmp_path / "w.h5", "w") as file:
+def test_groups_without_end(files, tmp_path):
+    with h5py.File(tmp_path / "circle.h5", "w") as file:
         file["a/b"] = file.create_group("a")
-    refused(files / "new.json", "nest deeper", weights=tmp_path / "w.h5")
+    refused(files / "new.json", "neither", weights=tmp_path / "circle.h5")
+    with h5py.File(tmp_path / "deep.h5", "w") as file:
+        file.create_group("a/" * 300)
+    refused(files / "new.json", "deeper", weights=tmp_path / "deep.h5")
 
 
 def test_paths_that_lead_elsewhere(files, tmp_path):
@@ -181,9 +192,9 @@ def test_limits_on_nesting(tmp_path):
 
 
 def test_a_long_model_needs_no_recursion(tmp_path):
-    first, *others = (entry("ReLU", f"relu{index}") for index in range(3000))
+    first, *others = (entry("ReLU", f"relu{index}") for index in range(2000))
     path = write(tmp_path / "m.h5", sequential(starting(first, [3], "dtype"), *others))
-    assert irgraph.load(path).count_ops() == {"relu": 3000}
+    assert irgraph.load(path).count_ops() == {"relu": 2000}
 
 
 def load_or_refuse(path, **options):

@@ -86,6 +86,14 @@ RENAMED = {
         ),
         lambda kernel, bias: [kernel.swapaxes(2, 3), bias],
     ),
+    "deconvolution th": (
+        lambda: layers.Conv2DTranspose(4, (3, 2), 2, activation="tanh"),
+        IMAGE,
+        entry(
+            "Deconvolution2D", "l", **WINDOW, **TH, subsample=[2, 2], output_shape=[8, 4, 15, 12]
+        ),
+        lambda kernel, bias: first_axis(kernel.swapaxes(2, 3), bias),
+    ),
     "conv1d": (
         lambda: layers.Conv1D(4, 2, 2),
         SEQUENCE,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,6 +30,8 @@ _SAFE_FILTERS = {
     h5py.h5z.FILTER_LZF,
     h5py.h5z.FILTER_SHUFFLE,
 }
+_HEAP_SIGNATURE = b"GCOL\x01"
+_HEAP_ENTRY = struct.Struct("<H6xQ")
 _LIBRARY_ERRORS = (
     OSError,
     KeyError,
@@ -57,6 +60,8 @@ def open_hdf5(region: Region) -> Iterator[Group]:
         file = h5py.File(_Reader(region.view()), "r")
     try:
         with _reporting_damage():
+            if file.id.get_create_plist().get_sizes() != (8, 8):
+                raise ValueError("its addresses are not of 64 bits")
             root = h5py.h5g.open(file.id, b"/")
         yield Group(root, "", _Budget(region))
     finally:
@@ -75,9 +80,25 @@ class _Reader(io.RawIOBase):
 
     def readinto(self, buffer: Any, /) -> int:
         part = self._data[self._position : self._position + len(buffer)]
+        if part[: len(_HEAP_SIGNATURE)] == _HEAP_SIGNATURE:
+            _check_heap(self._data[self._position :])
         memoryview(buffer).cast("B")[: len(part)] = part
         self._position += len(part)
         return len(part)
+
+
+def _check_heap(data: memoryview) -> None:
+    """The library loops for ever on a heap of strings whose entries do not advance."""
+    end, position = int.from_bytes(data[8:16], "little"), _HEAP_ENTRY.size
+    if end > len(data):
+        raise OSError("a heap of strings runs past the end of the file")
+    while position + _HEAP_ENTRY.size <= end:
+        index, size = _HEAP_ENTRY.unpack_from(data, position)
+        # Entry 0 is the free space, whose size counts its header. The others are padded.
+        step = _HEAP_ENTRY.size + size + -size % 8 if index else size
+        if not 0 < step <= end - position:
+            raise OSError("a heap of strings is inconsistent")
+        position += step
 
 
 class _Budget:
@@ -92,7 +113,7 @@ class _Budget:
         self._objects -= objects
         self._bytes -= size
         if self._objects < 0:
-            raise ModelError("its HDF5 groups link in a circle, or are more than the limit")
+            raise ModelError("it names more HDF5 objects than the limit, or than it has bytes")
         if self._bytes < 0:
             raise ModelError(f"its arrays declare more than {MAX_EXPANSION} times the file's size")
 
@@ -120,10 +141,6 @@ class Group:
                     parts.append(part)
             return [_as_text(name) for part in parts for name in part] if parts else None
 
-    def members(self) -> list[str]:
-        with _reporting_damage():
-            return [_as_text(name) for name in self._handle]
-
     def find(self, path: str) -> Group | Tensor | None:
         """The group or array at a relative path."""
         found: Group | Tensor | None = self
@@ -136,18 +153,22 @@ class Group:
         found = self.find(path)
         return found if isinstance(found, Group) else None
 
-    def tensors(self, skip: tuple[str, ...] = ()) -> dict[str, Tensor]:
-        """Every array below this group, by relative path, but for the members in `skip`."""
-        if self._path.count("/") > MAX_GROUP_DEPTH:
-            raise ModelError(f"its HDF5 groups nest deeper than the limit of {MAX_GROUP_DEPTH}")
-        found: dict[str, Tensor] = {}
-        for name in self.members():
-            member = None if name in skip else self.find(name)
-            if isinstance(member, Group):
-                found.update((f"{name}/{path}", item) for path, item in member.tensors().items())
-            elif member is not None:
-                found[name] = member
-        return found
+    def tensors(self, wanted: Callable[[str], bool]) -> dict[str, Tensor]:
+        """The arrays below this group whose relative paths are wanted."""
+        links: dict[bytes, int] = {}
+
+        def note(key: bytes, info: Any) -> bool | None:
+            links[key] = info.type
+            return key.count(b"/") > MAX_GROUP_DEPTH or len(links) > MAX_OBJECTS or None
+
+        with _reporting_damage():
+            if self._handle.links.visit(note, info=True):
+                raise ModelError("its HDF5 groups are deeper, or more, than the limit")
+            paths = {key: path for key in links if wanted(path := _as_text(key))}
+            for key, kind in links.items():
+                self._require_hard(key, kind)
+            members = {path: self._open(key) for key, path in paths.items()}
+        return {path: member for path, member in members.items() if isinstance(member, Tensor)}
 
     def _attribute(self, name: str) -> Any:
         if not h5py.h5a.exists(self._handle, name.encode()):
@@ -161,11 +182,19 @@ class Group:
         return h5py.Group(self._handle).attrs[name]
 
     def _member(self, name: str) -> Group | Tensor | None:
-        key, path = name.encode(errors="surrogateescape"), f"{self._path}/{name}"
+        key = name.encode(errors="surrogateescape")
         if not self._handle.links.exists(key):
             return None
-        if self._handle.links.get_info(key).type != h5py.h5l.TYPE_HARD:
+        self._require_hard(key, self._handle.links.get_info(key).type)
+        return self._open(key)
+
+    def _require_hard(self, key: bytes, kind: int) -> None:
+        if kind != h5py.h5l.TYPE_HARD:
+            path = f"{self._path}/{_as_text(key)}"
             raise ModelError(f"{path} is an HDF5 link to elsewhere, which irgraph does not follow")
+
+    def _open(self, key: bytes) -> Group | Tensor | None:
+        path = f"{self._path}/{_as_text(key)}"
         self._budget.spend(objects=1)
         handle = h5py.h5o.open(self._handle, key)
         if isinstance(handle, h5py.h5g.GroupID):

@@ -16,13 +16,12 @@ from irgraph.frontends.keras.files.archives import Archive, Folder, open_archive
 from irgraph.frontends.keras.files.hdf5 import Group, open_hdf5
 from irgraph.frontends.keras.files.listed_weights import ListedWeights
 from irgraph.frontends.keras.files.regions import Region, parse_json
-from irgraph.frontends.keras.files.weight_trees import WeightTree
+from irgraph.frontends.keras.files.weight_trees import WeightTree, is_variable
 from irgraph.frontends.keras.model import Model, located, reporting_malformed
 from irgraph.ir.tensors import Tensor
 
 _WEIGHTS_NAME = "model.weights.h5"
 _SHARD_MAP_NAME = "model.weights.json"
-_TRAINING_STATE = ("optimizer", "optimizer_weights", "metrics")
 
 
 @dataclass
@@ -93,7 +92,7 @@ def _read_hdf5(root: Group) -> _Contents:
     contents = _Contents(
         "Keras HDF5",
         None if config is None else parse_json(config, "the architecture"),
-        ListedWeights.read(group) or _tree_in(root.tensors(_TRAINING_STATE)),
+        ListedWeights.read(group) or _tree_in(root.tensors(is_variable)),
         root.text("keras_version") or "",
         root.text("backend") or "",
     )
@@ -103,8 +102,7 @@ def _read_hdf5(root: Group) -> _Contents:
 
 
 def _tree_in(tensors: dict[str, Tensor]) -> WeightTree | None:
-    tree = WeightTree(tensors)
-    return tree if tree.by_name() else None
+    return WeightTree(tensors) if tensors else None
 
 
 def _read_json(path: Path) -> _Contents:
@@ -146,7 +144,7 @@ def _read_vocabularies(archive: Archive) -> dict[str, list[str]]:
 
 def _tensors_in(region: Region) -> dict[str, Tensor]:
     with open_hdf5(region) as root:
-        return root.tensors(_TRAINING_STATE)
+        return root.tensors(is_variable)
 
 
 def _read_shards(shard_map: dict[str, Any], archive: Archive) -> dict[str, Tensor]:

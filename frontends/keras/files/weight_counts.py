@@ -40,10 +40,10 @@ def own_weight_counts(spec: LayerSpec, dialect: Dialect) -> tuple[int, int] | No
         if re.fullmatch(pattern, kind):
             kernels, biases = (count + bool(config.get("use_gate")) for count in (kernels, biases))
             return kernels + biases * bool(config.get("use_bias", True)), 0
-    return _other_counts(kind, config)
+    return _other_counts(kind, config, dialect)
 
 
-def _other_counts(kind: str, config: Mapping[str, Any]) -> tuple[int, int]:
+def _other_counts(kind: str, config: Mapping[str, Any], dialect: Dialect) -> tuple[int, int]:
     affine = bool(config.get("scale", True)) + bool(config.get("center", True))
     if "BatchNormalization" in kind:
         return affine, 5 if config.get("renorm") else 2
@@ -53,7 +53,7 @@ def _other_counts(kind: str, config: Mapping[str, Any]) -> tuple[int, int]:
         case "Normalization":
             return 0, 3 if config.get("mean") is None else 0
         case "SpectralNormalization":
-            return 0, 1
+            return 0, int(dialect.major >= 3)
         case "EinsumDense":
             return 1 + bool(config.get("bias_axes")), 0
         case "ReversibleEmbedding":

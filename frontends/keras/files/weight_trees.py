@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -13,8 +13,20 @@ from irgraph.ir.tensors import Tensor
 
 # Keras 2.13 and 2.14 reach a model's layers through the second of these.
 _LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")
+_TRAINING_STATE = ("metrics", "optimizer")
 # Sublayers are stored by name, but converters take weights in the order of creation.
-_CREATION_ORDER = ("query_dense", "key_dense", "value_dense", "gate_dense", "output_dense")
+_CREATION_ORDER = ("query_dense", "key_dense", "gate_dense", "value_dense", "output_dense")
+
+
+def is_variable(path: str) -> bool:
+    """Whether a path in the HDF5 file is that of a weight, and not of training state."""
+    parts = _parts(path)
+    return parts[-2:-1] == ["vars"] and parts[0] not in _TRAINING_STATE
+
+
+def _parts(path: str) -> list[str]:
+    # tf_keras on Windows joins the names of groups with backslashes.
+    return path.replace("\\", "/").split("/")
 
 
 @dataclass
@@ -39,14 +51,11 @@ class WeightTree:
     def __init__(
         self, tensors: Mapping[str, Tensor], vocabularies: Mapping[str, list[str]] | None = None
     ) -> None:
-        # tf_keras on Windows joins the names of groups with backslashes.
-        paths = {path.replace("\\", "/"): tensor for path, tensor in tensors.items()}
-        self._tensors = {
-            p: tensor for p, tensor in paths.items() if p.split("/")[-2:-1] == ["vars"]
-        }
+        self._tensors = {"/".join(_parts(path)): tensor for path, tensor in tensors.items()}
         self._vocabularies = vocabularies or {}
         self._root = _Branch()
         self._bound: set[LayerSpec] = set()
+        self._namesakes: dict[tuple[str, str], list[LayerSpec]] = defaultdict(list)
         for path, tensor in self._tensors.items():
             *names, _, key = path.split("/")
             branch = self._root
@@ -66,11 +75,12 @@ class WeightTree:
         if spec in self._bound:
             return
         self._bound.add(spec)
+        self._namesakes[spec.name, spec.kind].append(spec)
         if path in self._vocabularies:
             spec.config["vocabulary"] = self._vocabularies[path]
         attributes = _attributes(spec, branch)
         if spec.network is None:
-            spec.weights = list(branch.all_weights(skip=("metrics", "optimizer", *attributes)))
+            spec.weights = list(branch.all_weights(skip=(*_TRAINING_STATE, *attributes)))
         for attribute, layers in attributes.items():
             below, place = branch.branches.get(attribute, _Branch()), f"{path}/{attribute}"
             if isinstance(layers, LayerSpec):
@@ -78,19 +88,38 @@ class WeightTree:
             else:
                 self._bind_list(layers, below, place, dialect)
 
+    def _twin(self, spec: LayerSpec) -> LayerSpec | None:
+        """A layer that two models share is not always marked so, but has one name in both."""
+        earlier = self._namesakes[spec.name, spec.kind]
+        return earlier[0] if len(earlier) == 1 else None
+
     def _bind_list(
         self, layers: list[LayerSpec], branch: _Branch, path: str, dialect: Dialect
     ) -> None:
         """The key is not a layer's name, but its class with a counter."""
-        counts: Counter[str] = Counter()
         unclaimed = dict(branch.branches)
+        by_class: dict[str, list[LayerSpec]] = defaultdict(list)
         for spec in layers:
-            if spec.kind.startswith("ops.") or (dialect.major < 3 and spec in self._bound):
-                continue
-            base = _snake_case(spec.kind.rpartition(">")[2])
-            key = f"{base}_{counts[base]}" if counts[base] else base
-            counts[base] += 1
-            self._bind(spec, unclaimed.pop(key, _Branch()), f"{path}/{key}", dialect)
+            if not spec.kind.startswith("ops."):
+                by_class[_snake_case(spec.kind.rpartition(">")[2])].append(spec)
+        keys: dict[LayerSpec, str] = {}
+        for base, specs in by_class.items():
+            names = [base, *(f"{base}_{number}" for number in range(1, len(specs)))]
+            if dialect.major < 3:
+                # It does not count a layer that it has stored before.
+                specs = [spec for spec in specs if spec not in self._bound]
+                twins = [spec for spec in specs if self._twin(spec)]
+                if len(specs) - len(twins) == sum(name in unclaimed for name in names):
+                    specs = [spec for spec in specs if not self._twin(spec)]
+            keys.update(zip(specs, names, strict=False))
+        for spec in layers:
+            key = keys.get(spec, "")
+            is_stored = key in unclaimed or f"{path}/{key}" in self._vocabularies
+            if not is_stored and (twin := self._twin(spec)):
+                for copy, original in zip(spec.walk(), twin.walk(), strict=False):
+                    copy.weights = original.weights
+            else:
+                self._bind(spec, unclaimed.pop(key, _Branch()), f"{path}/{key}", dialect)
         for key, stray in unclaimed.items():
             if any(stray.all_weights()):
                 raise ModelError(

@@ -112,6 +112,6 @@ def spectral_normalization(layer: Layer, x: Value) -> Value:
     if layer.training:
         raise UnsupportedError("it is called with training=True, so each call changes its kernel")
     inner = layer.inner("layer")
-    layer.weight("vector_u")
+    layer.weights(*("estimate" for _ in layer.weight_names))
     y: Value = inner.call(x)
     return layer.b.cast(y, x.dtype) if layer.version >= 3 else y

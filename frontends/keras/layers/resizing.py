@@ -16,7 +16,7 @@ from irgraph.ir.axes import spatial_axes
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
-from irgraph.ops.resize import ResizeMode
+from irgraph.ops.resize import ResizeMode, emit_tabulated
 
 _MODES: dict[str, ResizeMode] = {
     "nearest": "nearest",
@@ -42,7 +42,9 @@ def _resize(
     op = ops.Resize(
         widened, layout=layout_of(layer, x), sizes=tuple(sizes), mode=mode, antialias=antialias
     )
-    if dialect.backend == "torch" and mode == "cubic" and not antialias:
+    if mode == "cubic" and not antialias and dialect.backend in ("", "tensorflow"):
+        return emit_tabulated(layer.b, op)
+    if mode == "cubic" and not antialias and dialect.backend == "torch":
         op = replace(op, cubic_a=-0.75, clamp=True)
     if dialect.backend == "theano" and mode != "nearest":
         raise UnsupportedError("Theano's interpolation is not supported")
