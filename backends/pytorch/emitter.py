@@ -48,7 +48,9 @@ class Emitter:
         self._symbols: dict[str, str] = {}
         self._depth = 0
         self._block = self._start_block(None, ())
-        self.program.inputs = [self.variable(value, value.name) for value in graph.inputs]
+        self.program.inputs = [
+            self.variable(value, value.name or "input") for value in graph.inputs
+        ]
         self.device = self.program.variable("device", "torch.device")
         first = next(iter(self.program.inputs), None)
         self.statement([self.device], f"{first}.device" if first else "torch.get_default_device()")
@@ -129,15 +131,21 @@ class Emitter:
         self._depth -= 1
         self.node, self._origin = node, node.origin
 
-    def module(self, layer: TorchLayer, *arguments: object, **options: object) -> str:
-        """The attribute that holds `nn.<layer.kind>(*arguments, **options)`."""
+    def module(
+        self, layer: TorchLayer, *arguments: object, custom: bool = False, **options: object
+    ) -> str:
+        """The attribute that holds the layer's class, or its `custom` subclass in helpers.py."""
         if layer.tensors:
             options["dtype"] = dtype_option(self.node.result.dtype)
-        tree, constructor = self.program.tree, call(f"nn.{layer.kind}", *arguments, **options)
+        if custom:
+            constructor = self.helper(f"Custom{layer.kind}", *arguments, **options)
+        else:
+            constructor = call(f"nn.{layer.kind}", *arguments, **options)
+        tree = self.program.tree
         return tree.module(tree.child(self._block.scope), self._origin, constructor, layer)
 
     def helper(self, name: str, *arguments: object, **options: object) -> str:
-        """A call of a function of helpers.py, which is copied into the generated file."""
+        """A call of something in helpers.py, which is copied into the generated file."""
         self.program.helpers.add(name)
         return call(name, *arguments, **options)
 

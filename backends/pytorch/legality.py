@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from irgraph import ops
 from irgraph.backends.pytorch.layers import torch_layer
 from irgraph.backends.pytorch.spelling import SPELLINGS
 from irgraph.backends.pytorch.spelling.networks import interpolation_mode
+from irgraph.backends.pytorch.spelling.sequences import ACTIVATIONS
+from irgraph.ir import dims
 from irgraph.ir.axes import channels_first
 from irgraph.ir.graph import Value
 from irgraph.ir.op import Op
@@ -40,7 +44,7 @@ def _lacking_dtype(op: Op) -> DType | None:
 def _fits(op: Op) -> bool:
     match op:
         case ops.BatchNorm():
-            return torch_layer(op) is not None and op.epsilon > 0
+            return torch_layer(op) is not None
         case ops.LRN():
             return op.size % 2 == 1  # PyTorch puts the odd channel on the other side.
         case ops.ReduceMean():
@@ -56,11 +60,8 @@ def _fits(op: Op) -> bool:
             return is_spatial and op.mode != "symmetric" and op.x.dtype.is_float
         case ops.Resize():
             return interpolation_mode(op) is not None
-        case ops.RNN():
-            return op.activation in ("tanh", "relu") and torch_layer(op) is not None
-        case ops.GRU() | ops.LSTM():
-            is_standard = op.activations == ("sigmoid", "tanh") and torch_layer(op) is not None
-            return is_standard and (isinstance(op, ops.LSTM) or op.reset_after)
+        case ops.RNN() | ops.GRU() | ops.LSTM():
+            return torch_layer(op) is not None and set(op.activations) <= set(ACTIVATIONS)
     return True
 
 
@@ -96,4 +97,19 @@ def shift_running_sums(op: ops.CumSum, b: Rewriter) -> Value:
     return b.slice(sums, op.axis, step=step)
 
 
-LOWERINGS: tuple[RuleFunction, ...] = (widen_operands, reverse_before_slicing, shift_running_sums)
+def normalize_as_sequence(op: ops.BatchNorm, b: Rewriter) -> Replacement:
+    """PyTorch's layers take two to five axes."""
+    if 2 <= op.x.rank <= 5:
+        return None
+    shape = op.x.shape
+    before, after = dims.product(shape[: op.axis]), dims.product(shape[op.axis + 1 :])
+    x = b.reshape(op.x, (before, shape[op.axis], after))
+    return b.reshape(b.emit(replace(op, x=x, axis=1)), shape)
+
+
+LOWERINGS: tuple[RuleFunction, ...] = (
+    widen_operands,
+    reverse_before_slicing,
+    shift_running_sums,
+    normalize_as_sequence,
+)

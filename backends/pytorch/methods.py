@@ -109,9 +109,8 @@ class _Method:
         """Whether these are one tensor, which is never changed and no other statement reads."""
         if len(names) != 1 or self._variables[names[0]].annotation != TENSOR:
             return False
-        return self._writes[names[0]] <= 1 and 0 < self._reads[names[0]] == reader.reads.count(
-            names[0]
-        )
+        (name,) = names
+        return self._writes[name] <= 1 and 0 < self._reads[name] == reader.reads.count(name)
 
     def _passes_on(self, statement: Statement, following: Statement) -> bool:
         in_line = statement.kind == "plain" and statement.depth == following.depth
@@ -147,7 +146,7 @@ class _Method:
             else:
                 self._names[name] = self._namespace.claim(variable_name(hint))
         self._names |= dict.fromkeys(passing, self._namespace.claim("x"))
-        for name in self._writes:
+        for name in (name for statement in self._statements for name in statement.targets):
             if name not in self._names:
                 hint = variable_name(self._variables[name].hint)
                 self._names[name] = self._namespace.claim(hint) if self._reads[name] else "_"

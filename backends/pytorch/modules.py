@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import itertools
 import re
 from collections import defaultdict
@@ -20,6 +21,10 @@ from irgraph.ir.graph import Graph, Origin
 from irgraph.ir.tensors import Tensor
 
 ROOT_CLASS = "Model"
+_GLOBAL_CLASSES = (
+    *(ROOT_CLASS, "Any", "Callable", "F", "I", "O", "Path", "Tensor", "WEIGHTS"),
+    *("CustomGRU", "CustomLSTM", "CustomRNN", *dir(builtins)),
+)
 
 # Weights that the source measures and does not learn, by their customary names.
 _STATISTICS = re.compile(r"(^|[/_])(mean|variance|count|running_std)(:0)?$")
@@ -68,7 +73,7 @@ class ModuleTree:
         self.tensors: dict[str, Tensor] = {}
         self.ties: list[str] = []
         """Statements for the end of the model's constructor."""
-        self._class_names = Namespace([ROOT_CLASS, "F", "Path", "Tensor", "WEIGHTS"])
+        self._class_names = Namespace(_GLOBAL_CLASSES)
         self._stored: dict[Hashable, list[_Stored]] = defaultdict(list)
         self._declared: dict[Hashable, str] = {}
         self._layer_names: dict[ModuleClass, dict[Origin, str]] = defaultdict(dict)
@@ -85,13 +90,21 @@ class ModuleTree:
         owner = self.root
         for depth, name in enumerate(scope, start=1):
             if name not in owner.children:
-                attribute = owner.attributes.claim(names.identifier(name))
+                attribute = self._child_name(owner, scope[: depth - 1], name)
                 kind = self._class_names.claim(names.class_name(name))
                 owner.children[name] = ModuleClass(kind, (*owner.path, attribute))
                 owner.constructor.append(f"self.{attribute} = {kind}()")
                 self._reserve_layer_names(owner.children[name], scope[:depth])
             owner = owner.children[name]
         return owner
+
+    def _child_name(self, owner: ModuleClass, scope: tuple[str, ...], name: str) -> str:
+        """A wrapper such as TimeDistributed is both a scope and a layer with no weights."""
+        reserved = self._layer_names[owner]
+        for origin in reserved:
+            if origin.name == name and not self._layers[scope][origin]:
+                return reserved.pop(origin)
+        return owner.attributes.claim(names.identifier(name))
 
     def _reserve_layer_names(self, owner: ModuleClass, scope: tuple[str, ...]) -> None:
         """Before any name is made up, so that none takes that of a later layer."""

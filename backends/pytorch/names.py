@@ -25,7 +25,7 @@ MODULE_ATTRIBUTES = frozenset(
 """What `nn.Module` defines, and what `torch.export` adds to it."""
 
 _LONGEST_ATTRIBUTE = 120
-_LONGEST_VARIABLE = 40
+_LONGEST_VARIABLE = 32
 _CALL_WRAPPERS = re.compile(r"(^|/)(Stateful)?PartitionedCall(?=/)")
 
 
@@ -51,7 +51,7 @@ def identifier(text: str, fallback: str = "layer", longest: int = _LONGEST_ATTRI
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     name = re.sub(r"\W+", "_", plain.removesuffix(":0")).strip("_")
     if len(name) > longest:
-        name = name[-longest:].split("_", 1)[-1].strip("_")
+        name = re.sub(r"^[^_]*_[\d_]*(?=[^\d_])", "", name[-longest:])
     return name if name[:1].isalpha() else f"{fallback}_{name}".rstrip("_")
 
 

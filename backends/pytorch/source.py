@@ -68,6 +68,8 @@ def _imports(code: str, loader: str) -> Iterator[str]:
     def uses(name: str) -> bool:
         return re.search(rf"(?<![\w.]){name}\b", code) is not None
 
+    if ": Callable[" in code:
+        yield "from collections.abc import Callable"
     yield "from pathlib import Path"
     if re.search(r"(:|->) Any\b", code):
         yield "from typing import Any"
@@ -90,8 +92,8 @@ def _names(constant: str, names: Iterable[str]) -> str:
 
 def _helpers(names: set[str]) -> list[str]:
     text = resources.files(__package__).joinpath("helpers.py").read_text("utf-8") if names else ""
-    functions = text.strip().split("\n\n\n")
-    return [code for code in functions if code.removeprefix("def ").partition("(")[0] in names]
+    definitions = text.strip().split("\n\n\n")
+    return [code for code in definitions if code.partition("(")[0].rpartition(" ")[2] in names]
 
 
 def _class(module: ModuleClass) -> Iterator[str]:

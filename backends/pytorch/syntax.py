@@ -11,6 +11,8 @@ from irgraph.ir.types import DType
 INDENT = "    "
 _WIDTH = 88
 _TOKEN = re.compile(r'"[^"]*"|[()\[\], ]')
+# Where an expression within brackets is broken, by preference. The last is a chain of calls.
+_JOINTS = tuple(map(re.compile, [" (if|else|[<>=&|]=?) ", " [-+] ", " (//|[*/%]) ", r"[)\]]\."]))
 
 
 def number(value: float, dtype: DType = DType.F64) -> str:
@@ -62,25 +64,33 @@ def grouped(expression: str) -> str:
 
 
 def wrapped(line: str, depth: int) -> list[str]:
-    """A statement at an indentation, broken at its brackets if it is too long."""
+    """A statement at an indentation, broken at its operators or brackets if it is too long."""
     indent = INDENT * depth
     if len(indent + line) <= _WIDTH:
         return [indent + line]
-    head, expression = re.split(r"(?<=^return )|(?<= = )|^(?!return |.* = )", line, maxsplit=1)
-    if head and not is_primary(expression):
-        return _broken(f"{head}(", expression, ")", depth)
-    brackets = [(at, token) for at, token, level in _tokens(line) if level == 0 and token in "([])"]
-    spans = [(a, b) for (a, _), (b, _) in zip(brackets[::2], brackets[1::2], strict=True)]
-    spans = [(start, end) for start, end in spans if end > start + 1]
+    outer = [(at, token) for at, token, level in _tokens(line) if level == 0]
+    brackets = [at for at, token in outer if token in "([])"]
+    spans = [(a, b) for a, b in zip(brackets[::2], brackets[1::2], strict=True) if b > a + 1]
+    start, end = (spans[0] if line.startswith("def ") else spans[-1]) if spans else (_WIDTH, 0)
+    head_fits = len(indent) + start < _WIDTH
+    if assignment := re.fullmatch(r"(return |.+? = )(.*)", line):
+        if not (head_fits and is_primary(assignment[2])):
+            return _broken(f"{assignment[1]}(", assignment[2], ")", depth)
+    elif not line.endswith(":"):
+        for joint in _JOINTS[: len(_JOINTS) - head_fits]:
+            if cuts := [at for at, _ in outer if at > 1 and joint.match(line, at)]:
+                cuts = [at + 1 for at in cuts]
+                pieces = (line[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True))
+                return [part for piece in pieces for part in wrapped(piece.strip(), depth)]
     if not spans:
         return [indent + line]
-    start, end = spans[0] if line.startswith("def ") else spans[-1]
     return _broken(line[: start + 1], line[start + 1 : end], line[end:], depth)
 
 
 def _broken(head: str, body: str, tail: str, depth: int) -> list[str]:
     commas = [at for at, token, level in _tokens(body) if level == 0 and token == ","]
-    if len(INDENT * (depth + 1) + body) <= _WIDTH or not commas:
+    is_call = not head.endswith(" (")
+    if not commas or (is_call and len(INDENT * (depth + 1) + body) <= _WIDTH):
         items = [body]
     else:
         pieces = (body[a + 1 : b] for a, b in zip([-1, *commas], [*commas, None], strict=True))

@@ -64,7 +64,7 @@ def read_mat5(file: MappedFile, wanted: Collection[str]) -> Struct:
     if order is None:
         raise damaged("its header has no byte order")
     plain = _Reader(data, order, budget, file.tensor)
-    variables = {}
+    variables: Struct = {}
     for element in plain.elements(_HEADER_BYTES, file.size):
         budget.spend(values=1)
         if element.type == _COMPRESSED:

@@ -59,7 +59,7 @@ def _opened(path: Path, options: LoadOptions) -> Iterator[tuple[Network, str]]:
     try:
         if file.size < _HEADER_BYTES:
             raise ModelError(f"the file is truncated; {TRY_AGAIN}")
-        if file.view(0, _HEADER_BYTES)[:10] == b"MATLAB 7.3":
+        if bytes(file.view(0, _HEADER_BYTES)).startswith(b"MATLAB 7.3"):
             from irgraph.frontends.matconvnet.mat73 import read_mat73
 
             yield read_network(read_mat73(file, VARIABLES)), "MAT v7.3"

@@ -47,6 +47,8 @@ def _reshape(op: ops.Reshape, e: Emitter) -> str:
             return f"{x}.squeeze({axis})"
         case ((), (axis,)):
             return f"{x}.unsqueeze({axis})"
+        case ((old,), (new,)):
+            return f"{x}.movedim({old}, {new})"
     free = [axis for axis, size in enumerate(op.shape) if not isinstance(size, int)]
     inferred = max(free, key=lambda axis: len(str(op.shape[axis])), default=None)
     if not all(dims.always_at_most(1, size) for size in op.shape):
@@ -61,6 +63,11 @@ def _transpose(op: ops.Transpose, e: Emitter) -> str:
     if len(moved) == 2:
         return call(f"{e[op.x]}.transpose", *moved)
     return call(f"{e[op.x]}.permute", *op.perm or ["()"])
+
+
+@spells(ops.DepthToSpace, ops.SpaceToDepth)
+def _blocks(op: ops.DepthToSpace | ops.SpaceToDepth, e: Emitter) -> str:
+    return e.helper(op.mnemonic, e[op.x], op.block)
 
 
 @spells(ops.BroadcastTo)
@@ -89,13 +96,13 @@ def _slice(op: ops.Slice, e: Emitter) -> None:
         x = call(f"{x}.flip", *flipped)
     result, keep = (e.node.result, True) if flipped else dropping_axes(e.node.result, op.axes)
     index = {}
-    for axis, *ends, step in forward:
-        bounds = ["" if end is None else e.size(end) for end in ends]
+    for axis, start, stop, step in forward:
+        bounds = ["" if end is None else e.size(end) for end in (start, stop)]
         bounds += [str(step)] if step > 1 else []
         colon = ":" if all(is_primary(bound.lstrip("-")) for bound in bounds) else " : "
         index[axis] = colon.join(bounds).strip()
         if not keep:
-            first = slice_extent(op.x.shape[axis], *ends, step)[0] if ends[0] else 0
+            first = slice_extent(op.x.shape[axis], start, stop, step)[0]
             from_end = first - op.x.shape[axis]
             is_last = from_end == -1 and first != 0
             index[axis] = e.size(from_end if is_last else first)

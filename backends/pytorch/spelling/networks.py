@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from irgraph import ops
 from irgraph.backends.pytorch.emitter import Emitter, spells
 from irgraph.backends.pytorch.layers import TorchLayer, torch_layer, weight_order
@@ -12,6 +14,7 @@ from irgraph.ir.dims import Dim
 from irgraph.ir.op import Op
 from irgraph.ir.types import DType
 
+_LEAST_EPSILON = 1e-37  # PyTorch refuses to train with 0.
 _LINEAR_MODES = {1: "linear", 2: "bilinear", 3: "trilinear"}
 
 
@@ -26,7 +29,7 @@ def _affine_map(
     x: str,
     function: str,
     *arguments: object,
-    **options: object,
+    **options: Any,
 ) -> str:
     """A call of the op's module, made with these arguments, or of its functional form."""
     if layer := _own_layer(op, e):
@@ -128,7 +131,7 @@ def _batch_norm(op: ops.BatchNorm, e: Emitter) -> str:
     module = e.module(
         layer,
         op.mean.shape[0],
-        eps=number(op.epsilon, DType.F32),
+        eps=number(max(op.epsilon, _LEAST_EPSILON), DType.F32),
         momentum=number(round(1 - op.momentum, 7)),
         affine=None if "weight" in layer.tensors else False,
     )
@@ -138,14 +141,16 @@ def _batch_norm(op: ops.BatchNorm, e: Emitter) -> str:
 @spells(ops.LayerNorm, ops.GroupNorm)
 def _standardize(op: ops.LayerNorm | ops.GroupNorm, e: Emitter) -> str:
     eps = number(op.epsilon, DType.F32)
+    # On the CPU, GroupNorm's backward pass crashes on a permuted tensor that needs no gradient.
+    x = e[op.x] + (".contiguous()" if isinstance(op, ops.GroupNorm) else "")
     if layer := _own_layer(op, e):
         shape = layer.tensors["weight"].data.shape
         groups = [op.groups] if isinstance(op, ops.GroupNorm) else []
         size = shape[0] if len(shape) == 1 else as_tuple(shape)
-        return call(e.module(layer, *groups, size, eps=eps), e[op.x])
+        return call(e.module(layer, *groups, size, eps=eps), x)
     weight, bias = (value and e[value] for value in (op.scale, op.bias))
     over = op.groups if isinstance(op, ops.GroupNorm) else as_tuple(e.sizes(op.x.shape[op.axis :]))
-    return call(f"F.{op.mnemonic}", e[op.x], over, weight=weight, bias=bias, eps=eps)
+    return call(f"F.{op.mnemonic}", x, over, weight=weight, bias=bias, eps=eps)
 
 
 @spells(ops.LRN)

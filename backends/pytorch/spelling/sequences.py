@@ -8,29 +8,52 @@ from irgraph.backends.pytorch.layers import torch_layer
 from irgraph.backends.pytorch.syntax import as_tuple, call, torch_dtype
 from irgraph.ir import dims
 
+ACTIVATIONS = {
+    "linear": "nn.Identity()",
+    "sigmoid": "torch.sigmoid",
+    "tanh": "torch.tanh",
+    "relu": "F.relu",
+    "hard_sigmoid": "F.hardsigmoid",
+    "hard_sigmoid_0.2": "hard_sigmoid",
+    "leaky_relu_0.2": "nn.LeakyReLU(0.2)",
+    "elu": "F.elu",
+    "softplus": "F.softplus",
+    "softsign": "F.softsign",
+}
+
+
+def _recurrent_module(op: ops.RNN | ops.GRU | ops.LSTM, e: Emitter) -> str:
+    """PyTorch's own layer if it has the op's formula, and otherwise a subclass of it."""
+    layer = torch_layer(op)
+    assert layer is not None
+    sizes, bias = (op.weight.shape[0], op.units), None if "bias_ih_l0" in layer.tensors else False
+    reset_after = op.reset_after if isinstance(op, ops.GRU) else None
+    if op.activations in (("tanh",), ("relu",), ("sigmoid", "tanh")) and reset_after is not False:
+        relu = '"relu"' if op.activation == "relu" else None
+        return e.module(layer, *sizes, nonlinearity=relu, bias=bias, batch_first=True)
+    functions = [ACTIVATIONS[name] for name in op.activations]
+    e.program.helpers.update(filter(str.isidentifier, functions))
+    return e.module(
+        layer,
+        *sizes,
+        custom=True,
+        gate=functions[0] if len(functions) > 1 else None,
+        activation=functions[-1],
+        reset_after=reset_after,
+        bias=bias,
+    )
+
 
 @spells(ops.RNN, ops.GRU, ops.LSTM)
 def _recurrent(op: ops.RNN | ops.GRU | ops.LSTM, e: Emitter) -> None:
-    layer = torch_layer(op)
-    assert layer is not None
-    module = e.module(
-        layer,
-        op.weight.shape[0],
-        op.units,
-        nonlinearity='"relu"' if op.activation == "relu" else None,
-        bias=None if "bias_ih_l0" in layer.tensors else False,
-        batch_first=True,
-    )
+    module = _recurrent_module(op, e)
     flip = ".flip(1)" if op.reverse else ""
-    arguments = [e[op.x] + flip]
-    if op.mask is not None or any(op.initial_states):
+    arguments = [e[value] + flip for value in (op.x, op.mask) if value]
+    if any(op.initial_states):
         zeros = call(f"{e[op.x]}.new_zeros", 1, e.size(op.x.shape[0]), op.units)
-        states = [zeros if value is None else f"{e[value]}[None]" for value in op.initial_states]
+        states = [f"{e[h]}[None].contiguous()" if h else zeros for h in op.initial_states]
         arguments.append(as_tuple(states) if len(states) > 1 else states[0])
-    if op.mask is None:
-        expression = call(module, *arguments)
-    else:
-        expression = e.helper("run_masked", module, *arguments, e[op.mask] + flip)
+    expression = e.helper("run_masked", module, *arguments) if op.mask else call(module, *arguments)
 
     history, *last = e.node.results
     steps, state = e.temporary(), e.temporary(e.part("state"))
@@ -53,7 +76,11 @@ def _scan(op: ops.Scan, e: Emitter) -> None:
         e.alias(last, state)
     for inner, outer in zip(body.inputs[count + len(op.sequences) :], op.captures, strict=True):
         e.alias(inner, e[outer])
-    histories = [e.program.variable(e.part("history"), "list") for _ in results[count:]]
+    histories = {
+        e.program.variable(e.part("history"), "list"): (output, stacked)
+        for output, stacked in zip(body.outputs[count:], results[count:], strict=True)
+        if stacked.users
+    }
     for history in histories:
         e.statement([history], "[]")
 
@@ -63,7 +90,7 @@ def _scan(op: ops.Scan, e: Emitter) -> None:
     with e.loop(elements, iterable):
         for node in body:
             e.translate(node)
-        for history, value in zip(histories, body.outputs[count:], strict=True):
+        for history, (value, _) in histories.items():
             e.statement([], f"{history}.append({e[value]})")
         updates = zip(states, (e[value] for value in body.outputs), strict=False)
         if changed := {state: new for state, new in updates if new != state}:
@@ -71,7 +98,7 @@ def _scan(op: ops.Scan, e: Emitter) -> None:
         elif not histories:
             e.statement([], "pass")
 
-    for history, value in zip(histories, results[count:], strict=True):
+    for history, (_, value) in histories.items():
         stack = f"torch.stack({history}{'[::-1]' if op.reverse else ''})"
         if not dims.always_at_most(1, value.shape[0]):
             shape, dtype = as_tuple([0, *e.sizes(value.shape[1:])]), torch_dtype(value.dtype)
