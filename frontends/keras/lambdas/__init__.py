@@ -1,0 +1,1 @@
+"""Lambda layers, whose Python bytecode is read and translated, and never run."""

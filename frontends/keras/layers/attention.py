@@ -1,0 +1,277 @@
+"""Attention layers, as projections, matrix products and a softmax."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from irgraph import ops
+from irgraph.errors import ModelError, UnsupportedError
+from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.trees import flatten
+from irgraph.ir import dims
+from irgraph.ir.axes import invert, normalize_axis
+from irgraph.ir.builder import Builder
+from irgraph.ir.dims import Dim
+from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
+
+# The versions differ in what a query gets when all its keys are masked: their mean, or zero.
+_FUSED_SINCE = (3, 7)
+_SOFTMAX_ZEROES_SINCE = (3, 10)
+_ATTENTION_ZEROES_SINCE = (3, 16)
+
+
+@dataclass(frozen=True)
+class Masking:
+    """How a mask enters a softmax."""
+
+    replaces: bool
+    """Whether a masked score is replaced by a very low one, rather than lowered by it."""
+    zeroes: bool = False
+    """Whether the masked weights are set to zero afterwards."""
+
+    def softmax(self, b: Builder, scores: Value, mask: Value | None, axis_count: int = 1) -> Value:
+        """Over the last axes together."""
+        if mask is not None:
+            low = b.constant(-3e4 if scores.dtype is DType.F16 else -1e9, scores.dtype)
+            replaced = self.replaces
+            scores = (
+                b.where(mask, scores, low) if replaced else b.add(scores, b.where(mask, 0, low))
+            )
+        kept = scores.shape[: scores.rank - axis_count]
+        lines = b.reshape(scores, (*kept, dims.product(scores.shape[len(kept) :])))
+        if axis_count == 1 or mask is None or self.zeroes:
+            weights = b.emit(ops.Softmax(lines, len(kept)))
+        else:
+            # Keras's formula for several axes rounds each weight of a wholly masked query to 1.
+            peak = b.reduce(ops.ReduceMax, lines, [-1], keepdims=True)
+            total = b.reduce(ops.ReduceSum, b.emit(ops.Exp(b.sub(lines, peak))), [-1], True)
+            weights = b.emit(ops.Exp(b.sub(lines, b.add(b.emit(ops.Log(total)), peak))))
+        weights = b.reshape(weights, scores.shape)
+        return b.where(mask, weights, 0) if mask and self.zeroes else weights
+
+
+def offsets(b: Builder, rows: Dim, columns: Dim) -> Value:
+    """The matrix of column - row."""
+    return b.sub(b.emit(ops.Range(columns)), b.expand_dims(b.emit(ops.Range(rows)), 1))
+
+
+def causal_mask(b: Builder, queries: Dim, keys: Dim) -> Value:
+    return b.less(offsets(b, queries, keys), 1)
+
+
+def all_of(b: Builder, masks: Sequence[Value | None]) -> Value | None:
+    present = [b.cast(mask, DType.BOOL) for mask in dict.fromkeys(masks) if mask is not None]
+    return reduce(lambda x, y: b.emit(ops.And(x, y)), present) if present else None
+
+
+def repeat_heads(b: Builder, x: Value, axis: int, heads: Dim) -> Value:
+    """Keys or values for each query head, where a group of heads shares them."""
+    shared = x.shape[axis]
+    if shared in (1, heads):
+        return x
+    spaced = b.expand_dims(x, axis + 1)
+    copies = b.broadcast_to(spaced, spaced.type.with_sizes({axis + 1: heads // shared}).shape)
+    return b.reshape(copies, x.type.with_sizes({axis: heads}).shape)
+
+
+def _project(
+    layer: Layer, role: str, x: Value, inner: Sequence[Dim], outer: Sequence[Any]
+) -> Value:
+    """An affine map from the last axes of x, of the sizes `inner`, to axes of the sizes `outer`."""
+    b = layer.b
+    kernel = layer.weight(f"{role}/kernel", (*inner, *outer))
+    bias = layer.weight(f"{role}/bias", outer) if layer.config.get("use_bias", True) else None
+    leading, width = x.shape[: x.rank - len(inner)], dims.product(inner)
+    flat = b.reshape(b.cast(x, kernel.dtype), (*leading, width))
+    y = b.emit(ops.Dense(flat, b.reshape(kernel, (width, -1)), bias and b.reshape(bias, [-1])))
+    return b.reshape(y, (*leading, *outer))
+
+
+@dataclass(frozen=True)
+class _Heads:
+    """The sizes of a multi-head layer."""
+
+    queries: int
+    keys: int
+    key_size: int
+    value_size: int
+    output_shape: Sequence[Dim]
+    axes: tuple[int, ...]
+    """The axes of the query that attend."""
+
+    @classmethod
+    def of(cls, layer: Layer, query: Value) -> _Heads:
+        config, features = layer.config, query.shape[-1:]
+        if "head_dim" in config:
+            counts, size = (
+                (config["num_query_heads"], config["num_key_value_heads"]),
+                config["head_dim"],
+            )
+            return cls(*counts, size, size, features, (1,))
+        count, size = config["num_heads"], config["key_dim"]
+        listed = flatten(config.get("attention_axes", list(range(1, query.rank - 1))))
+        axes = tuple(normalize_axis(axis, query.rank) for axis in listed)
+        if not axes or query.rank - 1 in axes or len(set(axes)) < len(axes):
+            raise UnsupportedError(f"it attends over the axes {listed} of {query.type}")
+        outputs = flatten(config.get("output_shape") or features)
+        return cls(count, count, size, config.get("value_dim") or size, outputs, axes)
+
+
+@keras_layer(
+    "MultiHeadAttention",
+    "GroupQueryAttention",
+    "GroupedQueryAttention",
+    ignore=["dropout", "flash_attention", "query_shape", "key_shape", "value_shape"],
+)
+def multi_head_attention(
+    layer: Layer,
+    query: Value,
+    value: Value,
+    key: Value | None = None,
+    query_mask: Value | None = None,
+    value_mask: Value | None = None,
+    key_mask: Value | None = None,
+    attention_mask: Any = None,
+    return_attention_scores: bool = False,
+    training: bool = False,
+    use_causal_mask: bool = False,
+) -> Any:
+    b, config, heads = layer.b, layer.config, _Heads.of(layer, query)
+    _require_no_dropout(layer)
+    own_mask = layer.mask_of(query)
+    # Before TensorFlow 2.10, the layer took no notice of its inputs' masks.
+    heeds = not layer.dialect.predates(2, 10)
+    padding = [
+        explicit or (layer.mask_of(x) if x and heeds else None)
+        for explicit, x in ((query_mask, query), (value_mask, value), (key_mask, key))
+    ]
+    mask = _combined_mask(layer, query, value, padding, attention_mask, use_causal_mask)
+
+    def project(role: str, x: Value, count: int, size: int) -> Value:
+        return _project(layer, role, x, x.shape[-1:], (count, size))
+
+    q = project("query", query, heads.queries, heads.key_size)
+    k = project("key", key or value, heads.keys, heads.key_size)
+    gate = config.get("use_gate") and project("gate", query, heads.queries, heads.value_size)
+    v = project("value", value, heads.keys, heads.value_size)
+    k, v = (repeat_heads(b, x, x.rank - 2, heads.queries) for x in (k, v))
+    fused = not (config.get("dropout") or return_attention_scores or query.rank != 3)
+    y, weights = _attend(b, (q, k, v), heads.axes, mask, _masking(layer, fused))
+    if gate:
+        y = b.mul(y, b.emit(ops.Sigmoid(gate)))
+    y = _project(layer, "attention_output", y, y.shape[-2:], heads.output_shape)
+    y = layer.with_mask(y, own_mask if heeds else None)
+    return (y, weights) if return_attention_scores else y
+
+
+def _require_no_dropout(layer: Layer) -> None:
+    if layer.training and layer.config.get("dropout"):
+        raise UnsupportedError("it is called with training=True, so its dropout is random")
+
+
+def _masking(layer: Layer, fused: bool) -> Masking:
+    if layer.version < 3:
+        return Masking(replaces=bool(layer.config.get("softmax_robust_masking")))
+    if fused and not layer.dialect.predates(*_FUSED_SINCE):
+        return Masking(replaces=True)
+    zeroes = not layer.dialect.predates(*_SOFTMAX_ZEROES_SINCE)
+    return Masking(replaces=zeroes, zeroes=zeroes)
+
+
+def _combined_mask(
+    layer: Layer,
+    query: Value,
+    value: Value,
+    padding: Sequence[Value | None],
+    explicit: Any,
+    causal: bool,
+) -> Value | None:
+    """Which keys each query may see: (batch, queries, keys), or what broadcasts to that."""
+    b, lengths = layer.b, (query.shape[1], value.shape[1])
+    of_queries, *of_keys = padding
+    masks = [
+        of_queries and b.expand_dims(of_queries, -1),
+        *(mask and b.expand_dims(mask, -2) for mask in dict.fromkeys(of_keys)),
+    ]
+    if causal:
+        masks.append(b.expand_dims(causal_mask(b, *lengths), 0))
+    if (window := layer.config.get("sliding_window")) is not None:
+        masks.append(b.expand_dims(b.less(b.emit(ops.Abs(offsets(b, *lengths))), window), 0))
+    if explicit is not None:
+        masks.append(explicit if isinstance(explicit, Value) else b.constant(explicit, DType.BOOL))
+    return all_of(b, masks)
+
+
+def _attend(
+    b: Builder, parts: Sequence[Value], axes: tuple[int, ...], mask: Value | None, masking: Masking
+) -> tuple[Value, Value]:
+    """The result and the weights, for queries, keys and values of the shape (..., heads, size)."""
+    query, rank, count = parts[0], parts[0].rank, len(axes)
+    batch = [axis for axis in range(rank - 1) if axis not in axes]
+    order = (*batch, *axes, rank - 1)
+
+    def matrices(x: Value) -> Value:
+        rows = dims.product(x.shape[axis] for axis in axes)
+        return b.reshape(b.transpose(x, order), (*(x.shape[a] for a in batch), rows, x.shape[-1]))
+
+    size = query.shape[-1]
+    assert isinstance(size, int)
+    q, k, v = map(matrices, (b.mul(query, 1 / math.sqrt(size)), *parts[1:]))
+    scores = b.emit(ops.MatMul(q, b.move_axis(k, -1, -2)))
+    leading, positions = scores.shape[:-2], [x.shape[axis] for x in parts[:2] for axis in axes]
+    if mask is not None and mask.rank > 2 * count:
+        missing = len(leading) + 2 * count - mask.rank
+        mask = b.expand_dims(mask, *range(mask.rank - 2 * count, mask.rank - 2 * count + missing))
+    weights = masking.softmax(b, b.reshape(scores, (*leading, *positions)), mask, count)
+    y = b.emit(ops.MatMul(b.reshape(weights, scores.shape), v))
+    y = b.reshape(y, (*leading, *positions[:count], v.shape[-1]))
+    return b.transpose(y, invert(order)), weights
+
+
+@keras_layer("Attention", "AdditiveAttention", ignore=["dropout"])
+def single_head_attention(
+    layer: Layer,
+    inputs: Any,
+    mask: Any = None,
+    training: bool = False,
+    return_attention_scores: bool = False,
+    use_causal_mask: bool = False,
+) -> Any:
+    b = layer.b
+    _require_no_dropout(layer)
+    if not isinstance(inputs, list | tuple) or len(inputs) not in (2, 3):
+        raise ModelError("it takes [query, value] or [query, value, key]")
+    query, value, key = (*inputs, inputs[1])[:3]
+    query_mask, value_mask = (*flatten(layer.mask), None)[:2]
+    scores = _scores(layer, query, key)
+    masks = [value_mask and b.expand_dims(value_mask, -2)]
+    if layer.config.get("causal") or use_causal_mask:
+        masks.append(causal_mask(b, *scores.shape[-2:]))
+    zeroes = not layer.dialect.predates(*_ATTENTION_ZEROES_SINCE)
+    weights = Masking(replaces=zeroes, zeroes=zeroes).softmax(b, scores, all_of(b, masks))
+    y = b.emit(ops.MatMul(weights, value))
+    if query_mask is not None:
+        y = b.where(b.expand_dims(b.cast(query_mask, DType.BOOL), -1), y, 0)
+    y = layer.with_mask(y, query_mask)
+    return (y, weights) if return_attention_scores else y
+
+
+def _scores(layer: Layer, query: Value, key: Value) -> Value:
+    b, additive = layer.b, layer.kind == "AdditiveAttention"
+    scale = None
+    if layer.config.get("use_scale", additive):
+        scale = layer.weight("scale", query.shape[-1:] if additive else ())
+    if not additive and layer.config.choice("score_mode", "dot", "concat") == "dot":
+        products = b.emit(ops.MatMul(query, b.move_axis(key, -1, -2)))
+        return b.mul(products, scale) if scale else products
+    sums = b.add(b.expand_dims(query, -2), b.expand_dims(key, -3))
+    if additive:
+        terms = b.emit(ops.Tanh(sums))
+        return b.reduce(ops.ReduceSum, b.mul(terms, scale) if scale else terms, [-1])
+    terms = b.emit(ops.Tanh(b.mul(sums, scale) if scale else sums))
+    return b.mul(b.reduce(ops.ReduceSum, terms, [-1]), layer.weight("concat_score_weight", ()))

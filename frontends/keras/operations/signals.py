@@ -1,0 +1,62 @@
+"""Fourier transforms and framing, as functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from irgraph.frontends.keras.layers.spectrogram import frames_of, short_time_transform
+from irgraph.frontends.keras.operations.arguments import Floats, Size, Tensors, plain
+from irgraph.frontends.keras.operations.table import define
+from irgraph.frontends.tensorflow.converters import convert_node
+from irgraph.frontends.tensorflow.nodes import TFNode
+from irgraph.frontends.tensorflow.operation import Complex
+from irgraph.ir.builder import Builder
+from irgraph.ir.graph import Value
+
+
+def _transform(b: Builder, op: str, *inputs: Value | Complex) -> Sequence[Value]:
+    """One of TensorFlow's transforms. A complex result comes as its two parts."""
+    (result,) = convert_node(TFNode(op, op), inputs, b)
+    return [result] if isinstance(result, Value) else tuple(result)
+
+
+def _define_complex(name: str, op: str) -> None:
+    @define(name)
+    def transform(b: Builder, x: Tensors) -> Sequence[Value]:
+        return _transform(b, op, Complex(*x))
+
+
+_define_complex("ops.fft", "FFT")
+_define_complex("ops.fft2", "FFT2D")
+_define_complex("ops.ifft2", "IFFT2D")
+
+
+@define("ops.rfft")
+def _real_transform(b: Builder, x: Floats, fft_length: Size | None = None) -> Sequence[Value]:
+    return _transform(b, "RFFT", x, b.sizes([fft_length or x.shape[-1]]))
+
+
+@define("ops.irfft")
+def _inverse_real_transform(b: Builder, x: Tensors, fft_length: Size | None = None) -> Value:
+    length = fft_length or 2 * (x[0].shape[-1] - 1)
+    return _transform(b, "IRFFT", Complex(*x), b.sizes([length]))[0]
+
+
+@define("ops.extract_sequences tf.signal.frame(signal, frame_length, frame_step)")
+def _extract_sequences(b: Builder, x: Value, sequence_length: int, sequence_stride: int) -> Value:
+    return frames_of(b, x, sequence_length, sequence_stride)
+
+
+@define("ops.stft")
+def _stft(
+    b: Builder,
+    x: Floats,
+    sequence_length: int,
+    sequence_stride: int,
+    fft_length: int,
+    window: Any | None = "hann",
+    center: bool = True,
+) -> tuple[Value, Value]:
+    sizes = sequence_length, sequence_stride, fft_length
+    return short_time_transform(b, x, *sizes, plain(window), center)
