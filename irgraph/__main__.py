@@ -1,3 +1,3 @@
-from irgraph.cli import main
+from irgraph.cli import run_program
 
-main()
+run_program()

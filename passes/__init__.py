@@ -8,6 +8,7 @@ BUILT_IN = {
     "batch-norm-to-scale-bias": "irgraph.passes.batch_norm:batch_norm_to_scale_bias",
     "channels-first-io": "irgraph.passes.layout.boundary:ChannelsFirstIo",
     "fold-constants": "irgraph.passes.constant_folding:fold_constants",
+    "fold-into-projections": "irgraph.passes.speed.projections:FoldIntoProjections",
     "fold-padding": "irgraph.passes.pad_folding:fold_padding",
     "fold-scale-bias": "irgraph.passes.scale_bias:FoldScaleBias",
     "form-layers": "irgraph.passes.dense:FormLayers",

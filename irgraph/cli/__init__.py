@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -47,6 +48,16 @@ def build_app(only: str = "") -> typer.Typer:
         else:
             app.command(name)(module.command)
     return app
+
+
+def run_program() -> None:
+    """`main`, as a process of its own."""
+    # Nearly all that a compilation allocates stays alive, so looking for cycles is wasted time.
+    gc.set_threshold(200_000, 50, 100)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> None:

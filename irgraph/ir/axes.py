@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import StrEnum
+from functools import cache
 from typing import Final, TypeAlias, TypeVar
 
 from irgraph.errors import IRError
@@ -65,19 +66,23 @@ def spatial_labels(spatial_rank: int) -> str:
     return _SPATIAL[spatial_rank]
 
 
+@cache
 def channels_first(rank: int) -> str:
     return f"NC{spatial_labels(rank - 2)}"
 
 
+@cache
 def channels_last(rank: int) -> str:
     return f"N{spatial_labels(rank - 2)}C"
 
 
+@cache
 def spatial_axes(order: str) -> tuple[int, ...]:
     """Where the spatial axes of a data or kernel order are, outermost first."""
     return tuple(order.index(label) for label in spatial_labels(len(order) - 2))
 
 
+@cache
 def conflict(left: str, right: str) -> bool:
     """Whether two orders of one rank give some axis different labels."""
     return left != right and any(
@@ -87,12 +92,15 @@ def conflict(left: str, right: str) -> bool:
 
 def merge_labels(*orders: str) -> str:
     """For orders aligned at the right, each axis's label where they agree on one."""
+    if orders.count(orders[0]) == len(orders):
+        return orders[0]
     rank = max(map(len, orders))
     columns = zip(*(order.rjust(rank, UNLABELLED) for order in orders), strict=True)
     candidates = (set(column) - {UNLABELLED} for column in columns)
     return "".join(labels.pop() if len(labels) == 1 else UNLABELLED for labels in candidates)
 
 
+@cache
 def permutation_between(source: str, target: str) -> Permutation:
     """The transpose that takes data in the order `source` to the order `target`."""
     if sorted(source) != sorted(target) or len(set(source)) != len(source):

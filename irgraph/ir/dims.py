@@ -66,7 +66,7 @@ _Monomial: TypeAlias = tuple[_Atom, ...]
 _Term: TypeAlias = tuple[_Monomial, int]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class FreeSize:
     """A size that is known only at run time. Build one from `symbol` and + - * // %."""
 
@@ -117,6 +117,13 @@ class FreeSize:
 
     def __repr__(self) -> str:
         return self._text
+
+    # The text of a normal form is unique, and comparing it does not recurse.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FreeSize) and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
 
     @cached_property
     def _text(self) -> str:

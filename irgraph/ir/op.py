@@ -125,14 +125,18 @@ class Op:
 
     @property
     def operands(self) -> tuple[Value, ...]:
-        found: list[Value] = []
-        for name in self.operand_fields():
-            operand = getattr(self, name)
-            if isinstance(operand, tuple):
-                found.extend(operand)
-            elif operand is not None:
-                found.append(operand)
-        return tuple(found)
+        # Asked for all the time, and `cached_property` takes a lock in Python 3.11.
+        found: tuple[Value, ...] | None = self.__dict__.get("_operands")
+        if found is None:
+            listed: list[Value] = []
+            for name in self.operand_fields():
+                operand = getattr(self, name)
+                if isinstance(operand, tuple):
+                    listed.extend(operand)
+                elif operand is not None:
+                    listed.append(operand)
+            found = self.__dict__["_operands"] = tuple(listed)
+        return found
 
     @property
     def attributes(self) -> dict[str, Any]:

@@ -63,9 +63,10 @@ class TensorType:
     axes: str
 
     def __init__(self, dtype: DType, shape: Iterable[Dim], axes: str = "") -> None:
-        sizes = tuple(size if isinstance(size, FreeSize) else int(size) for size in shape)
-        if any(isinstance(size, int) and size < 0 for size in sizes):
-            raise IRError(f"the shape {list(sizes)} has a negative size")
+        sizes = tuple([size if isinstance(size, FreeSize) else int(size) for size in shape])
+        for size in sizes:
+            if isinstance(size, int) and size < 0:
+                raise IRError(f"the shape {list(sizes)} has a negative size")
         if axes and (len(axes) != len(sizes) or not LABELS.issuperset(axes)):
             raise IRError(f"{axes!r} is no axis order for the shape {list(sizes)}")
         object.__setattr__(self, "dtype", dtype)
@@ -120,6 +121,8 @@ class TensorType:
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """The shape that NumPy's broadcasting gives."""
+    if shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
     rank = max(map(len, shapes))
     result: Shape = (1,) * rank
     for shape in shapes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -25,10 +26,6 @@ class _ChannelBlocks(Spatial, abstract=True):
         self._check_layout()
         self.require(self.x.rank == 4 and self.block > 0, "x is an image, and block is positive")
 
-    def _divided(self, size: Dim, divisor: int) -> Dim:
-        self.require(dims.may_equal(size % divisor, 0), f"{size} is no multiple of {divisor}")
-        return size // divisor
-
     def _orders(self) -> tuple[str, str]:
         """The axes with the block's rows (y) and columns (x) in the channels, and in the image."""
         deep = self.layout.replace("C", "yxC")
@@ -49,7 +46,7 @@ class DepthToSpace(_ChannelBlocks):
     def infer(self) -> TensorType:
         self._check()
         spatial = [size * self.block for size in self.spatial_shape]
-        return self._result_type(self._divided(self.channels, self.block**2), spatial)
+        return self._result_type(_divided(self, self.channels, self.block**2), spatial)
 
     def decompose(self, b: Builder) -> Value:
         height, width = self.spatial_shape
@@ -62,7 +59,7 @@ class SpaceToDepth(_ChannelBlocks):
 
     def infer(self) -> TensorType:
         self._check()
-        spatial = [self._divided(size, self.block) for size in self.spatial_shape]
+        spatial = [_divided(self, size, self.block) for size in self.spatial_shape]
         return self._result_type(self.channels * self.block**2, spatial)
 
     def decompose(self, b: Builder) -> Value:
@@ -79,15 +76,19 @@ class SpaceToBatch(Op):
     blocks: tuple[int, ...]
     pads: tuple[tuple[Dim, Dim], ...]
 
+    def infer(self) -> TensorType:
+        _check_blocks(self, self.x, self.blocks, self.pads)
+        sizes = {0: self.x.shape[0] * dims.product(self.blocks)}
+        for axis, (block, pads) in enumerate(zip(self.blocks, self.pads, strict=True), start=1):
+            sizes[axis] = _divided(self, self.x.shape[axis] + sum(pads), block)
+        return self.x.type.with_sizes(sizes)
+
     def decompose(self, b: Builder) -> Value:
-        count = _block_count(self, self.x, self.blocks, self.pads)
+        count, shape = len(self.blocks), self.infer().shape
         padded = b.pad(self.x, dict(enumerate(self.pads, start=1)))
-        batch, rest = padded.shape[0], padded.shape[count + 1 :]
-        cells = [size // block for size, block in zip(padded.shape[1:], self.blocks, strict=False)]
-        pairs = [size for pair in zip(cells, self.blocks, strict=True) for size in pair]
-        split = b.reshape(padded, (batch, *pairs, *rest))
-        moved = b.transpose(split, _offsets_first(count, split.rank))
-        return b.reshape(moved, (batch * dims.product(self.blocks), *cells, *rest))
+        pairs = [size for pair in zip(shape[1:], self.blocks, strict=False) for size in pair]
+        split = b.reshape(padded, (self.x.shape[0], *pairs, *shape[count + 1 :]))
+        return b.reshape(b.transpose(split, _offsets_first(count, split.rank)), shape)
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,16 @@ class BatchToSpace(Op):
     blocks: tuple[int, ...]
     crops: tuple[tuple[Dim, Dim], ...]
 
+    def infer(self) -> TensorType:
+        _check_blocks(self, self.x, self.blocks, self.crops)
+        sizes = {0: _divided(self, self.x.shape[0], math.prod(self.blocks))}
+        for axis, (block, crops) in enumerate(zip(self.blocks, self.crops, strict=True), start=1):
+            sizes[axis] = self.x.shape[axis] * block - sum(crops)
+        return self.x.type.with_sizes(sizes)
+
     def decompose(self, b: Builder) -> Value:
-        count = _block_count(self, self.x, self.blocks, self.crops)
-        batch, rest = self.x.shape[0] // dims.product(self.blocks), self.x.shape[count + 1 :]
+        count = len(self.blocks)
+        batch, rest = self.infer().shape[0], self.x.shape[count + 1 :]
         split = b.reshape(self.x, (*self.blocks, batch, *self.x.shape[1:]))
         sizes = [size * block for size, block in zip(self.x.shape[1:], self.blocks, strict=False)]
         moved = b.transpose(split, invert(_offsets_first(count, split.rank)))
@@ -112,10 +120,14 @@ class BatchToSpace(Op):
         return result
 
 
-def _block_count(op: Op, x: Value, blocks: tuple[int, ...], borders: tuple[object, ...]) -> int:
+def _check_blocks(op: Op, x: Value, blocks: tuple[int, ...], borders: tuple[object, ...]) -> None:
     fits = 0 < len(blocks) == len(borders) < x.rank and min(blocks) > 0
     op.require(fits, "each blocked axis needs a positive block and a pair of borders")
-    return len(blocks)
+
+
+def _divided(op: Op, size: Dim, divisor: int) -> Dim:
+    op.require(dims.may_equal(size % divisor, 0), f"{size} is no multiple of {divisor}")
+    return size // divisor
 
 
 def _offsets_first(count: int, rank: int) -> Permutation:
