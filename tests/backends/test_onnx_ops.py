@@ -157,6 +157,13 @@ def _unlike_directions(b, x, start):
     return [replace(forward, reverse=True, **changes) for changes in others]
 
 
+def _resized_across_channels(b, x):
+    turned = b.emit(ops.Tanh(b.transpose(x, (0, 2, 3, 1))))
+    return b.transpose(
+        b.emit(ops.Resize(turned, layout="NCHW", sizes=(4, 6), mode="linear")), (0, 2, 3, 1)
+    )
+
+
 def _sizes_bound_in_a_loop(b, rows, lengths):
     def step(body, states, elements):
         body.emit(ops.BindSize(elements[1], "$k"))
@@ -177,6 +184,7 @@ def _sizes_bound_in_a_loop(b, rows, lengths):
         Case("computed_weight", _computed_recurrent_weight, ("f32[n,t,3]", "f32[3,6] -1:1")),
         Case("unlike_directions", _unlike_directions, ("f32[n,t,3]", "f32[n,2]")),
         Case("sizes_in_a_loop", _sizes_bound_in_a_loop, ("f32[n,w]", "i64[n] 1:8")),
+        Case("resized_across_channels", _resized_across_channels, ("f32[n,3,w,2]",)),
         Case("cast_chain", lambda b, x: b.cast(b.cast(x, DType.I32), DType.BOOL), ("f32[n,30]",)),
     ],
     ids=lambda case: case.name,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -13,7 +14,11 @@ from irgraph.backends.onnx.table import FLOATS, REALS, Check, spells
 from irgraph.backends.onnx.writer import Writer
 from irgraph.ir.axes import channels_first
 from irgraph.ir.dims import always_at_most
+from irgraph.ir.graph import Value
+from irgraph.ir.op import Op
 from irgraph.ir.types import DType
+
+_SEARCHED_VALUES = 32
 
 
 def _channels_first_and(check: Check | None = None) -> Check:
@@ -121,9 +126,24 @@ def _repeats_cells(op: ops.Resize) -> bool:
     return exact or op.coordinates == "half_pixel"
 
 
+def _follows_channels_last_transpose(x: Value) -> bool:
+    """Whether ONNX Runtime may find such a transpose to push down to x."""
+    pending = [x]
+    for value in islice(pending, _SEARCHED_VALUES):
+        op = value.producer(Op)
+        if isinstance(op, ops.Transpose):
+            if op.perm == (0, 2, 3, 1):
+                return True
+        elif op is not None and not isinstance(op, ops.Sliding):
+            pending += op.operands
+    return False
+
+
 def _resize_objection(op: ops.Resize, opset: int) -> str | None:
     if op.mode == "nearest":
         return None if _repeats_cells(op) else "runtimes round nearest positions differently"
+    if _follows_channels_last_transpose(op.x):
+        return "ONNX Runtime would move the resize to axes that it cannot filter"
     if op.mode == "cubic" and not op.antialias:
         # ONNX Runtime may move a cubic resize to channels last, where it can only enlarge.
         enlarges = op.x.rank == 4 and all(map(always_at_most, op.spatial_shape, op.sizes))
