@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 from typing import TypeAlias, TypeVar
 
@@ -19,6 +20,8 @@ _ConverterT = TypeVar("_ConverterT", bound=Converter)
 
 _CONVERTERS: dict[tuple[str, bool], Converter] = {}
 """By the op's name, and whether some input is complex."""
+
+_signature = cache(inspect.signature)
 
 
 def tf_op(*names: str, complex: bool = False) -> Callable[[_ConverterT], _ConverterT]:
@@ -77,19 +80,18 @@ def convert_node(node: TFNode, inputs: Sequence[object], b: Builder) -> tuple[Re
         raise ModelError(
             f"its converter fails on these inputs and attributes: {error!r}"
         ) from error
-    results = tuple(converted) if type(converted) in (list, tuple) else (converted,)
-    valid = tuple(result for result in results if isinstance(result, Result))
-    if len(valid) != len(results):
+    results = (converted,) if isinstance(converted, Result) else converted
+    if not (isinstance(results, Sequence) and all(isinstance(item, Result) for item in results)):
         raise UsageError(f"the converter of {node.op} must give values, not {converted!r}")
     if unread := op.unread_attributes():
         raise UnsupportedError(f"the attribute {', '.join(unread)} is not supported")
-    return valid
+    return tuple(results)
 
 
 def _name_inputs(converter: Converter, node: TFNode, inputs: Sequence[object]) -> dict[object, str]:
     """Each input by the name of the converter's parameter, for messages."""
     try:
-        arguments = inspect.signature(converter).bind(None, None, *inputs).arguments
+        arguments = _signature(converter).bind(None, None, *inputs).arguments
     except TypeError:
         raise ModelError(f"{node.op} does not take {len(inputs)} inputs") from None
     return {item: name for name, item in arguments.items() if isinstance(item, Value)}

@@ -75,7 +75,7 @@ class TFOp:
 
     def choice(self, name: str, meanings: Mapping[str, T], default: str | None = None) -> T:
         """What a string attribute means. One that is not among `meanings` is refused."""
-        found = self.attribute(name, default)
+        found: str = self.attribute(name) if default is None else self.attribute(name, default)
         if found not in meanings:
             known = ", ".join(map(repr, meanings))
             raise UnsupportedError(f"{name}={found!r} is not supported, only {known}")

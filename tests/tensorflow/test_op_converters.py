@@ -1,5 +1,6 @@
 """The converter API, its refusals, and the ops that need an oracle other than a plain run."""
 
+import itertools
 from functools import partial
 
 import numpy as np
@@ -264,3 +265,19 @@ def test_refusal_says_why(message, op, inputs, attributes):
 def test_malformed_node_is_an_error(message, op, inputs, attributes):
     with pytest.raises(irgraph.ModelError, match=message):
         convert(op, *inputs, **attributes)
+
+
+@pytest.mark.parametrize("step", [-3, -1, 1, 2])
+def test_strided_slice_with_free_bounds_for_every_small_case(step):
+    """The bounds are i - 8 and j - 8 for free sizes i and j, so their signs are not known."""
+    graph = irgraph.Graph()
+    b = irgraph.Builder(graph)
+    x, i, j = (graph.add_input(n, TensorType(DType.F32, [irgraph.symbol(n)])) for n in "xij")
+    bounds = [b.sizes([value.shape[0] - 8]) for value in (i, j)]
+    (y,) = converters.convert_node(TFNode("y", "StridedSlice"), [x, *bounds, b.constant([step])], b)
+    graph.set_outputs({"y": y})
+    assert "bind_size" not in graph.count_ops()
+    for size, start, stop in itertools.product((1, 4), range(-6, 7), range(-6, 7)):
+        data = np.arange(size, dtype=np.float32)
+        (found,) = irgraph.evaluate(graph, data, np.zeros(start + 8), np.zeros(stop + 8))
+        np.testing.assert_array_equal(found, data[start:stop:step])

@@ -111,3 +111,22 @@ case(
     ),
     positive("n,t,65"),
 )
+
+
+def moved_about(z):
+    chosen = tf.math.real(z) > 0
+    return (
+        (raw.Add(x=z, y=z), tf.add_n([z, z]), raw.Div(x=z, y=z[0]), tf.reduce_mean(z, 1)),
+        (raw.ZerosLike(x=z), raw.Select(condition=chosen, x=z, y=-z), tf.where(chosen, z, z[0])),
+        (
+            tf.broadcast_to(z[:1], tf.shape(z)),
+            tf.squeeze(tf.expand_dims(z, 1), 1),
+            tf.stack([z, -z]),
+        ),
+        (tf.gather(z, [1, 0]), tf.reverse(z, [1]), tf.roll(z, 2, 1), tf.tile(z, [1, 2, 1])),
+        (tf.slice(z, [0, 1, 1], [1, 2, -1]), tf.split(z, 2, 2), tf.split(z, [1, 3], 2)),
+        (raw.Rank(input=z), raw.Size(input=z), raw.ShapeN(input=[z, z[0]])),
+    )
+
+
+case("GatherV2 Pack Roll Select Slice Split Tile: complex", on_complex(moved_about), *PAIR)
