@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: demo test lint
 
@@ -10,6 +11,9 @@ demo: $(VENV)/.demo
 
 test: $(VENV)/.dev
 	$(BIN)/irgraph runtime install caffe2
+	$(BIN)/irgraph runtime install caffe2 --engine ideep
+	@command -v chromium >/dev/null || test -n "$$IRGRAPH_CHROMIUM" || \
+		{ $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq chromium; }
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup $(PYTEST_FLAGS)
 
 lint: $(VENV)/.dev

@@ -40,8 +40,9 @@ from irgraph.stages import Artifact, Backend, Frontend, ModelInfo, Reference
 from irgraph.version import __version__
 
 if TYPE_CHECKING:
-    from irgraph.frontends.keras.converters import keras_layer
+    from irgraph.frontends.keras.converters import KerasLayer, keras_layer
     from irgraph.frontends.tensorflow.converters import tf_op
+    from irgraph.frontends.tensorflow.operation import TFOp
     from irgraph.ir.text import parse, save_ir
     from irgraph.porting import export_weights, port
     from irgraph.verification import Report
@@ -49,6 +50,8 @@ if TYPE_CHECKING:
 # Imported on first use, so that a compilation does not pay for them.
 _LAZY = {
     "keras_layer": "irgraph.frontends.keras.converters",
+    "KerasLayer": "irgraph.frontends.keras.converters",
+    "TFOp": "irgraph.frontends.tensorflow.operation",
     "tf_op": "irgraph.frontends.tensorflow.converters",
     "parse": "irgraph.ir.text",
     "save_ir": "irgraph.ir.text",
@@ -87,6 +90,7 @@ __all__ = [
     "Graph",
     "IRError",
     "IRGraphError",
+    "KerasLayer",
     "LoadOptions",
     "MissingDependencyError",
     "ModelError",
@@ -108,6 +112,7 @@ __all__ = [
     "Rule",
     "RuleFunction",
     "RunError",
+    "TFOp",
     "Tensor",
     "TensorType",
     "UnsupportedError",

@@ -16,6 +16,7 @@ BUILT_IN = {
     "legalize": "irgraph.passes.legalization:Legalize",
     "merge-duplicates": "irgraph.passes.common_subexpressions:MergeDuplicates",
     "raise-activations": "irgraph.passes.raising:RaiseActivations",
+    "raise-batch-norm": "irgraph.passes.raising.batch_norm:raise_batch_norm",
     "raise-conv1d": "irgraph.passes.raising:RaiseConv1d",
     "raise-dilation": "irgraph.passes.raising:raise_dilation",
     "raise-layer-norm": "irgraph.passes.raising:RaiseLayerNorm",

@@ -80,23 +80,6 @@ def _activation_name(value: Value) -> str:
     return "linear"
 
 
-def _unsliced(columns: _Columns) -> _Columns:
-    matrix, start = plain(columns.matrix), columns.start
-    while (cut := matrix.producer(ops.Slice)) and (cut.axes, cut.steps) == ((1,), (1,)):
-        first = cut.starts[0] or 0
-        if not isinstance(first, int) or first < 0:
-            break
-        matrix, start = plain(cut.x), start + first
-    return _Columns(matrix, start)
-
-
-def _gate(value: Value) -> tuple[str, _Columns]:
-    """An activation's name and its argument. It may be applied to several gates at once."""
-    matrix, start = _unsliced(_Columns(value))
-    name, op = _activation_name(matrix), matrix.producer(ops.Unary)
-    return name, _Columns(op.x if op and name != "linear" else matrix, start)
-
-
 class CellReader:
     """Finds the cell that updates a state. Weights are put together by `b`, outside the loop."""
 
@@ -107,19 +90,19 @@ class CellReader:
         self._units = units
 
     def simple(self, new_h: Value) -> Iterator[Cell]:
-        activation, argument = _gate(new_h)
+        activation, argument = self._gate(new_h)
         yield from self._cell(ops.RNN, [self._sum(argument)], activation=activation)
 
     def lstm(self, new_h: Value, c: Value, new_c: Value) -> Iterator[Cell]:
         """c = f * c + i * candidate, and h = o * activation(c)."""
         for output, squashed in _either_way(new_h, ops.Mul):
-            activation, argument = _gate(squashed)
-            if _unsliced(argument) != _Columns(new_c):
+            activation, argument = self._gate(squashed)
+            if self._unsliced(argument) != _Columns(new_c):
                 continue
             for kept, added in _either_way(new_c, ops.Add):
                 for forget in _factors(kept, c):
                     for admit, candidate in _either_way(added, ops.Mul):
-                        gates = [_gate(each) for each in (admit, forget, candidate, output)]
+                        gates = [self._gate(each) for each in (admit, forget, candidate, output)]
                         gate = gates[0][0]
                         if [name for name, _ in gates] == [gate, gate, activation, gate]:
                             sums = [self._sum(columns) for _, columns in gates]
@@ -136,10 +119,10 @@ class CellReader:
                         yield from self._gru(z, candidate)
 
     def _gru(self, z: Value, candidate: Value) -> Iterator[Cell]:
-        gate, update = _gate(z)
-        activation, argument = _gate(candidate)
+        gate, update = self._gate(z)
+        activation, argument = self._gate(candidate)
         for r, total, recurrent_bias in self._resets(self._sum(argument)):
-            name, reset = _gate(r)
+            name, reset = self._gate(r)
             if name == gate:
                 yield from self._cell(
                     ops.GRU,
@@ -177,6 +160,30 @@ class CellReader:
             }
             yield Cell(kind, x, weights | more)
 
+    def _unsliced(self, columns: _Columns) -> _Columns:
+        matrix, start = plain(columns.matrix), columns.start
+        while (cut := matrix.producer(ops.Slice)) and (cut.axes, cut.steps) == ((1,), (1,)):
+            first = cut.starts[0] or 0
+            if (
+                not isinstance(first, int)
+                or first < 0
+                or not self._is_wide(_Columns(matrix, start))
+            ):
+                break
+            matrix, start = plain(cut.x), start + first
+        return _Columns(matrix, start)
+
+    def _gate(self, value: Value) -> tuple[str, _Columns]:
+        """An activation's name and its argument. It may be applied to several gates at once."""
+        matrix, start = self._unsliced(_Columns(value))
+        name, op = _activation_name(matrix), matrix.producer(ops.Unary)
+        return name, _Columns(op.x if op and name != "linear" else matrix, start)
+
+    def _is_wide(self, columns: _Columns) -> bool:
+        """False for a single column that is broadcast to all the units."""
+        matrix, start = columns
+        return matrix.rank == 2 and dims.always_at_most(start + self._units, matrix.shape[1])
+
     def _bias(self, total: _Sum) -> Value:
         return reduce(self._b.add, total.biases, self._b.full([self._units], 0, self._h.dtype))
 
@@ -184,7 +191,7 @@ class CellReader:
         total = _Sum()
         terms = [columns]
         for term in terms:
-            matrix, start = term = _unsliced(term)
+            matrix, start = term = self._unsliced(term)
             add = matrix.producer(ops.Add)
             if add and len(terms) < _MAX_TERMS:
                 terms += [_Columns(add.x, start), _Columns(add.y, start)]
@@ -196,11 +203,8 @@ class CellReader:
 
     def _add_product(self, total: _Sum, term: _Columns) -> bool:
         b, op = self._b, term.matrix.producer(ops.Dense) or term.matrix.producer(ops.MatMul)
-        weight = op and outside(b, self._captures, op.operands[1])
-        is_wide = term.matrix.rank == 2 and dims.always_at_most(
-            term.start + self._units, term.matrix.shape[1]
-        )
-        if op is None or weight is None or not is_wide:
+        weight = outside(b, self._captures, op.operands[1]) if op else None
+        if op is None or weight is None or not self._is_wide(term):
             return False
         if isinstance(op, ops.Dense):
             weight = b.reorder(weight, op.weight_layout, "IO")

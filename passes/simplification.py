@@ -16,6 +16,7 @@ class Simplify(RewritePass):
         return (
             fold_constants,
             *MOVEMENT_RULES,
+            _broadcast_implicitly,
             _drop_neutral_operand,
             _drop_idle_cast,
             _choose_known_branch,
@@ -23,6 +24,14 @@ class Simplify(RewritePass):
             _bound_to_clip,
             _merge_clips,
         )
+
+
+def _broadcast_implicitly(op: ops.Binary | ops.Where, b: Rewriter) -> Value | None:
+    """An operand need not be expanded to a shape that another one has."""
+    sources = {v: inner.x for v in op.operands if (inner := v.producer(ops.BroadcastTo))}
+    if sources and any(v not in sources and v.shape == b.result.shape for v in op.operands):
+        return b.emit(op.map_operands(lambda value: sources.get(value, value)))
+    return None
 
 
 def _with_scalar(op: ops.Binary, b: Rewriter, commutes: bool) -> tuple[Value, float] | None:

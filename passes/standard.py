@@ -14,6 +14,7 @@ from irgraph.passes.legalization import Legalize
 from irgraph.passes.pad_folding import fold_padding
 from irgraph.passes.raise_recurrent import RaiseRecurrent
 from irgraph.passes.raising import RAISING_PASSES
+from irgraph.passes.raising.batch_norm import raise_batch_norm
 from irgraph.passes.same_padding import ResolveSamePadding
 from irgraph.passes.scale_bias import FoldScaleBias
 from irgraph.passes.simplification import Simplify
@@ -41,6 +42,7 @@ def standard_pipeline(
         (FormLayers(), True),
         *((each, True) for each in RAISING_PASSES),
         (RaiseRecurrent(), True),
+        (raise_batch_norm, not folds),
         (batch_norm_to_scale_bias, folds),
         # Explicit pads tell the next two passes what they may move across.
         (ResolveSamePadding(automatic_same), True),

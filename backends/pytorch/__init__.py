@@ -9,6 +9,7 @@ from irgraph.backends.pytorch import legality
 from irgraph.backends.pytorch.artifact import PyTorchArtifact
 from irgraph.backends.pytorch.source import write_source
 from irgraph.backends.pytorch.spelling import translate
+from irgraph.backends.pytorch.unfolding import UnfoldWeights
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
 from irgraph.ir.rewriting import Pass, RuleFunction
@@ -33,7 +34,8 @@ class PyTorchBackend(Backend):
     def pipeline(self) -> Sequence[Pass]:
         from irgraph.passes import standard_pipeline
 
-        return standard_pipeline(self, automatic_same=False, trainable=not self.fold)
+        passes = standard_pipeline(self, automatic_same=False, trainable=not self.fold)
+        return passes if self.fold else [*passes, UnfoldWeights()]
 
     def emit(self, graph: Graph) -> PyTorchArtifact:
         program = translate(graph)

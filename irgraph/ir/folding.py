@@ -47,7 +47,15 @@ def fold(op: Op, types: Sequence[TensorType]) -> list[Op] | None:
     limit = max(_ALWAYS_FOLDED_ELEMENTS, _GROWTH_LIMIT * operand_elements)
     if any(tensor.size > limit for tensor in results):
         return None
-    return [Constant(_settled(tensor), _weight_name(op)) for tensor in results]
+    results = [_settled(tensor) for tensor in results]
+    if len(results) == 1 and any(map(_stems_from_weight, operands)):
+        results[0].formula = op
+    return [Constant(tensor, _weight_name(op)) for tensor in results]
+
+
+def _stems_from_weight(value: Value) -> bool:
+    constant = value.producer(Constant)
+    return constant is not None and bool(constant.weight or constant.data.formula)
 
 
 def _depth_above(tensors: dict[Value, Tensor]) -> int:

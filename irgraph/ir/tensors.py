@@ -8,12 +8,16 @@ import os
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from irgraph.errors import ModelError
 from irgraph.ir.types import Array, DType
+
+if TYPE_CHECKING:
+    from irgraph.ir.op import Op
 
 _CHUNK_BYTES = 1 << 22
 
@@ -26,7 +30,7 @@ class Tensor:
     two tensors with equal `identity` are known to be equal without loading them.
     """
 
-    __slots__ = ("_load", "depth", "dtype", "identity", "shape")
+    __slots__ = ("_load", "depth", "dtype", "formula", "identity", "shape")
 
     def __init__(
         self, dtype: DType, shape: Sequence[int], load: Callable[[], ArrayLike], depth: int = 0
@@ -35,6 +39,8 @@ class Tensor:
         self.shape = tuple(int(size) for size in shape)
         self.depth = depth
         self.identity: Hashable = object()
+        self.formula: Op | None = None
+        """The op that was folded into this tensor, for a target that trains its operands."""
         self._load = load
 
     @classmethod

@@ -26,6 +26,10 @@ def graph(body, returns="%y"):
         ("%k = constant(0.0) %y = maximum(%k, %x)", "%y = relu(%x)"),
         ("%k = constant(0.5) %a = relu(%x) %y = minimum(%a, %k)", "%y = clip(%x, low=0, high=0.5)"),
         ("%a = clip(%x, high=-0.5) %y = relu(%a)", "%y = clip(%x, low=0, high=0)"),
+        (
+            "%k = constant(2.0) %a = broadcast_to(%k, shape=[n,3,5]) %y = mul(%x, %a)",
+            "%k = constant(2.0) %y = mul(%x, %k)",
+        ),
         ("%k = constant(2.0) %y = pow(%x, %k)", "%y = mul(%x, %x)"),
         (
             "%k = constant(1.0) %a = div(%x, %k) %b = cast(%a, dtype=f32) %y = neg(%b)",
