@@ -99,7 +99,8 @@ class _TensorFlowReference:
             return self._meta_graph.graph_def
         meta_graph = self._tf.compat.v1.MetaGraphDef(graph_def=self._meta_graph.graph_def)
         for function in meta_graph.graph_def.library.function:
-            function.attr.pop("_noinline", None)
+            # The saver stays a call, which is the form in which `safe_part` accepts it.
+            function.attr["_noinline"].b = any(n.op == "RestoreV2" for n in function.node_def)
         kept = meta_graph.collection_def["train_op"].node_list.value
         kept.extend(node.name for node in meta_graph.graph_def.node)
         config = self._tf.compat.v1.ConfigProto()

@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from irgraph.errors import IRGraphError, RunError
@@ -40,12 +41,13 @@ class _Run:
             return math.inf
         return largest_error(self.outputs, expected)
 
+    @cached_property
     def named(self) -> dict[str, list[Value]]:
         found = defaultdict(list)
         for value in self.arrays:
             if value.name and value.node is not None:
                 found[value.name].append(value)
-        return found
+        return dict(found)
 
     def breakdown(self, stage: str) -> Fault:
         node = next(node for node in self.graph if not all(v in self.arrays for v in node.results))
@@ -86,7 +88,7 @@ class Investigation:
         return _Run(graph, arrays, boundary.source_outputs([arrays[v] for v in graph.outputs]))
 
     def _in_frontend(self, lifted: _Run, reference: Reference, expected: list[Array]) -> Fault:
-        named = lifted.named()
+        named = lifted.named
         try:
             known = reference.intermediates(self._inputs, list(named))
         except RunError:
@@ -128,7 +130,7 @@ class Investigation:
         return after.breakdown(stage) if after.outputs is None else Fault(stage, None, _GRADUAL)
 
     def _changed_values(self, before: _Run, after: _Run) -> Iterator[tuple[Value, Value]]:
-        named = before.named()
+        named = before.named
         for new, array in after.arrays.items():
             namesakes = named.get(new.name, []) if new.node else []
             closest = _closest(array, [before.arrays[old] for old in namesakes])
@@ -142,7 +144,7 @@ class Investigation:
     def _changed_operand(
         self, before: _Run, after: _Run, old: Value, new: Value
     ) -> tuple[Value, Value] | None:
-        """Where the op is as it was, the first of its operands that is not."""
+        """Where the op is as it was: the first operand that changed, and whose name is gone."""
         if old.node is None or new.node is None or type(old.node.op) is not type(new.node.op):
             return None
         operands = old.node.op.operands, new.node.op.operands
@@ -150,7 +152,9 @@ class Investigation:
             return None
         for pair in zip(*operands, strict=True):
             computed = pair[0].node is not None and pair[0].node.op.operands
-            if computed and not _difference(before, after, *pair).within(self._tolerance):
+            if not computed or pair[0].name in after.named:
+                continue
+            if not _difference(before, after, *pair).within(self._tolerance):
                 return pair
         return None
 

@@ -119,7 +119,7 @@ class Printer:
             elif declared in (int, float) and isinstance(item, bool | np.bool_):
                 item = int(item)
             text = self._item(item, node.result.type)
-            if field.default is dataclasses.MISSING or text != _plain(field.default):
+            if field.default is dataclasses.MISSING or text != plain_attribute(field.default):
                 bare = field.name in syntax.positional_fields(kind)
                 yield text if bare else f"{field.name}={text}"
 
@@ -131,7 +131,7 @@ class Printer:
             return block(self._opening(item), [*map(self._statement, item), self._return(item)])
         if isinstance(item, tuple | list):
             return f"[{','.join(self._item(element, result) for element in item)}]"
-        return _plain(item)
+        return plain_attribute(item)
 
     def _data(self, tensor: Tensor) -> str:
         inline = syntax.is_inline(tensor)
@@ -168,7 +168,7 @@ def _origin(origin: Origin | None) -> str:
     return f" from {path} ({quote(origin.kind)})" if origin.kind else f" from {path}"
 
 
-def _plain(item: Any) -> str:
+def plain_attribute(item: Any) -> str:
     """An attribute that holds no tensor and no graph."""
     match item:
         case None:
@@ -184,7 +184,7 @@ def _plain(item: Any) -> str:
         case FreeSize() if item.name == syntax.NONE:
             return f"({item})"
         case tuple() | list():
-            return f"[{','.join(map(_plain, item))}]"
+            return f"[{','.join(map(plain_attribute, item))}]"
     return str(item)
 
 
@@ -194,7 +194,7 @@ def _elements(array: Array) -> str:
     if array.ndim:
         return f"[{','.join(_elements(np.asarray(row)) for row in array)}]"
     if array.dtype.kind != "f":
-        return _plain(array.item())
+        return plain_attribute(array.item())
     if not math.isfinite(array.item()):
         return repr(array.item())
     # The shortest digits for this precision, unless reading them through a double rounds twice.

@@ -1,0 +1,1 @@
+"""An irgraph plugin with an op, a Keras converter and a pass."""
