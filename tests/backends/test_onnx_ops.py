@@ -130,6 +130,11 @@ def test_a_scale_and_bias_that_cannot_fold_is_one_operator():
     assert operators(check_case(CASES["scale_bias_axis1_of_4"])) == {"BatchNormalization": 1}
 
 
+def test_a_hard_sigmoid_gate_does_not_look_like_a_hard_swish():
+    gated = Case("gated", lambda b, x, y: b.mul(x, b.emit(ops.HardSigmoid(y))), ("f32[n,3]",) * 2)
+    assert list(operators(check_case(gated))) == ["HardSigmoid", "Identity", "Mul"]
+
+
 def _quantised_layer(b, x):
     weight = b.emit(ops.FakeQuant(b.weight(64, 32), 0.005, 128, 1, 255))
     return ops.Dense(b.emit(ops.FakeQuant(x, 0.03, 128, 0, 255)), weight, b.weight(32))

@@ -33,7 +33,7 @@ _plain({DType.BOOL}, ops.Not, ops.And, ops.Or)
 _plain(REALS, ops.Floor, ops.Ceil, ops.Round, ops.Sqrt, ops.Exp, ops.Log, ops.Sin, ops.Cos)
 _plain(REALS, ops.Tanh, ops.Relu, ops.Sigmoid)
 _plain(FLOATS, ops.Tan, ops.Asin, ops.Acos, ops.Atan, ops.Sinh, ops.Cosh, ops.Erf)
-_plain(FLOATS, ops.LeakyRelu, ops.PRelu, ops.Elu, ops.Selu, ops.HardSigmoid)
+_plain(FLOATS, ops.LeakyRelu, ops.PRelu, ops.Elu, ops.Selu)
 _plain(FLOATS, ops.Softplus, ops.Softsign)
 _plain(FLOATS, ops.HardSwish, since=14)
 _plain(FLOATS, ops.Mish, since=18)
@@ -47,6 +47,15 @@ def _cast(op: ops.Cast, w: Writer) -> Wire:
 @spells(ops.Gelu, dtypes=FLOATS, since=20)
 def _gelu(op: ops.Gelu, w: Writer) -> Wire:
     return w.node("Gelu", op.x, approximate="tanh" if op.approximate else "none")
+
+
+@spells(ops.HardSigmoid, dtypes=FLOATS)
+def _hard_sigmoid(op: ops.HardSigmoid, w: Writer) -> Wire:
+    gate = w.node("HardSigmoid", op.x, alpha=float(op.alpha), beta=float(op.beta))
+    # OpenCV takes any product with a HardSigmoid for a HardSwish, unless a node stands between.
+    products = (user.op for user in w.current.result.users if isinstance(user.op, ops.Mul))
+    gates_another = any(op.x not in product.operands for product in products)
+    return w.node("Identity", gate) if gates_another else gate
 
 
 @spells(ops.Clip, dtypes=REALS)
