@@ -125,7 +125,7 @@ def _splice(graph: Graph, inputs: Sequence[Value], b: Builder) -> list[Value]:
 
 
 def trace_model(model: Any, options: LoadOptions) -> Graph:
-    """The IR of a live subclassed model. Its inputs are input_1, input_2... unless they are named."""
+    """The IR of a live subclassed model, whose inputs are by default input_1, input_2..."""
     tf = _tensorflow(model)
     with located(f"the model {model.name}"):
         if not model.built:
@@ -167,7 +167,7 @@ def _model_inputs(
         if shape is None and spec.shape.rank is None:
             raise ModelError(f'its input shape is unknown; give inputs={{"{name}": [None, ...]}}')
         given = list(spec.shape if shape is None else shape)
-        sizes = [int(size) if str(size).isdecimal() else None for size in given]
+        sizes = [int(str(size)) if str(size).isdecimal() else None for size in given]
         specs.append(tf.TensorSpec(sizes, spec.dtype, name))
         if name not in options.consts:
             # The inputs of a Keras model are one batch.

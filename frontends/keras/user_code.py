@@ -40,7 +40,8 @@ def revive(layer: Layer) -> Any | None:
         function = next((f for f in found if callable(f) and not inspect.isclass(f)), None)
         return function and partial(function, **(spec.config.get("arguments") or {}))
     cls = _look_up(supplied, spec.kind)
-    if not inspect.isclass(cls) or (keras := keras_of(cls)) is None:
+    keras = keras_of(cls) if inspect.isclass(cls) else None
+    if keras is None:
         return None
     _require_plain_data(spec.config, supplied)
     with keras.utils.custom_object_scope(supplied):
@@ -124,7 +125,8 @@ def _in_archive_order(built: Any, dialect: Dialect) -> list[Any]:
     variables = list(built.weights)
     for number, variable in enumerate(variables):
         variable.assign(np.full(variable.shape, number, np.asarray(variable).dtype))
-    holder = keras_of(type(built)).Model()  # type: ignore[union-attr]
+    keras: Any = keras_of(type(built))
+    holder = keras.Model()
     holder.item, holder.built = built, True
     tensors = {}
 

@@ -99,7 +99,7 @@ class Checkpoint(Mapping[str, Tensor]):
         if entry.size != math.prod(shape) * dtype.numpy.itemsize:
             raise ValueError(f"{entry.size} bytes are stored for the shape {list(shape)}")
         stored = dtype.numpy.newbyteorder("<")
-        return self._shards[entry.shard_id].tensor(entry.offset, stored, shape)
+        return self._shards[int(entry.shard_id)].tensor(entry.offset, stored, shape)
 
     def _joined(self, key: bytes, entry: Any, dtype: DType, shape: tuple[int, ...]) -> Tensor:
         """A partitioned variable, whose parts have entries of their own."""

@@ -113,6 +113,7 @@ class Lifting:
 
     def finish(self) -> Graph:
         results = {place.name: self.result(place) for place in self.outputs()}
+        self._require_cuts_outside_loops()
         failures = self.failures(list(results.values()))
         if failures:
             raise self._unsupported(failures)
@@ -157,6 +158,16 @@ class Lifting:
         if place.tensor.port and place.node.op.startswith("Placeholder"):
             raise UsageError(f"there is no tensor {name}; a placeholder has only the output 0")
         return place
+
+    def _require_cuts_outside_loops(self) -> None:
+        """A loop's nodes lie among the graph's own, but are worked out in a scope of their own."""
+        for place in self._given.values():
+            for scope in self.root.walk.entered:
+                is_frame = scope is not place.scope and scope.prefix == place.scope.prefix
+                if is_frame and place.tensor in scope.items:
+                    raise UsageError(
+                        f"{place.name} lies inside a loop, where it cannot be replaced"
+                    )
 
     def _feed(self, node: TFNode, port: int) -> Item:
         tensor = TensorName(node.name, port)

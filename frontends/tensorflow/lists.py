@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from irgraph import ops
@@ -93,7 +93,9 @@ def _gather(b: Builder, source: Item, indices: Value) -> Value:
     return rows if _counts_up_to(indices, rows.shape[0]) else b.emit(ops.Gather(rows, indices))
 
 
-def _write(b: Builder, target: Item, index: Value | None, element: Value, grows: bool) -> Item:
+def _write(
+    b: Builder, target: Item, index: Value | None, element: Value, grows: bool = False
+) -> Item:
     if isinstance(target, Collector):
         if target.element is not None:
             raise UnsupportedError("a loop may write only one element of a list in each step")
@@ -104,8 +106,7 @@ def _write(b: Builder, target: Item, index: Value | None, element: Value, grows:
     return before.with_rows(b, position, b.expand_dims(element, 0))
 
 
-def _reserve(node: TFNode, b: Builder, size: Value) -> TensorList:
-    grows = node.attributes.get("dynamic_size", False)
+def _reserve(b: Builder, size: Value, grows: bool = False) -> TensorList:
     return TensorList(_known(size, "the length of the list"), None, grows)
 
 
@@ -113,11 +114,6 @@ def _scatter(b: Builder, target: Item, indices: Value, rows: Value) -> TensorLis
     if not _counts_up_to(indices, rows.shape[0]):
         raise UnsupportedError("only the indices 0, 1, 2 and so on can be written at once")
     return _list(target).with_rows(b, 0, rows)
-
-
-def _set_item(node: TFNode, b: Builder, target: Item, index: Value, element: Value) -> Item:
-    grows = node.attributes.get("resize_if_index_out_of_bounds", False)
-    return _write(b, target, index, element, grows)
 
 
 def _length(b: Builder, source: Item) -> Value:
@@ -129,24 +125,48 @@ def _concat(b: Builder, source: Item) -> Value:
     return b.reshape(rows, (rows.shape[0] * rows.shape[1], *rows.shape[2:]))
 
 
+def _empty(b: Builder) -> TensorList:
+    return TensorList(0, None, grows=True)
+
+
+def _from_tensor(b: Builder, rows: Value) -> TensorList:
+    return TensorList(rows.shape[0], rows)
+
+
+def _stack(b: Builder, source: Item) -> Value:
+    return _rows(source)
+
+
+def _push(b: Builder, target: Item, element: Value) -> Item:
+    return _write(b, target, None, element, grows=True)
+
+
 # A TensorArray is changed through its handle, and a "flow" orders the changes. Here the flow
 # carries the list, as in the later ops, and the handle is not looked at.
-LIST_OPS: dict[str, Callable[..., list[Item]]] = {
-    "EmptyTensorList": lambda node, b, *_: [TensorList(0, None, grows=True)],
-    "TensorListReserve": lambda node, b, _, size: [_reserve(node, b, size)],
-    "TensorListFromTensor": lambda node, b, rows, _: [TensorList(rows.shape[0], rows)],
-    "TensorListGetItem": lambda node, b, source, index, _: [_read(b, source, index)],
-    "TensorListGather": lambda node, b, source, indices, _: [_gather(b, source, indices)],
-    "TensorListSetItem": lambda node, b, *inputs: [_set_item(node, b, *inputs)],
-    "TensorListPushBack": lambda node, b, target, x: [_write(b, target, None, x, grows=True)],
-    "TensorListStack": lambda node, b, source, _: [_rows(source)],
-    "TensorListConcatV2": lambda node, b, source, *_: [_concat(b, source)],
-    "TensorListLength": lambda node, b, source: [_length(b, source)],
-    "TensorArrayV3": lambda node, b, size: [_reserve(node, b, size)] * 2,
-    "TensorArrayScatterV3": lambda node, b, _, at, rows, flow: [_scatter(b, flow, at, rows)],
-    "TensorArrayReadV3": lambda node, b, _, index, flow: [_read(b, flow, index)],
-    "TensorArrayGatherV3": lambda node, b, _, indices, flow: [_gather(b, flow, indices)],
-    "TensorArrayWriteV3": lambda node, b, _, index, x, flow: [_set_item(node, b, flow, index, x)],
-    "TensorArrayConcatV3": lambda node, b, _, flow: [_concat(b, flow)],
-    "TensorArraySizeV3": lambda node, b, _, flow: [_length(b, flow)],
+LIST_OPS: dict[str, tuple[Callable[..., Item], tuple[int, ...]]] = {
+    "EmptyTensorList": (_empty, ()),
+    "TensorListReserve": (_reserve, (1,)),
+    "TensorListFromTensor": (_from_tensor, (0,)),
+    "TensorListGetItem": (_read, (0, 1)),
+    "TensorListGather": (_gather, (0, 1)),
+    "TensorListSetItem": (_write, (0, 1, 2)),
+    "TensorListPushBack": (_push, (0, 1)),
+    "TensorListStack": (_stack, (0,)),
+    "TensorListConcatV2": (_concat, (0,)),
+    "TensorListLength": (_length, (0,)),
+    "TensorArrayV3": (_reserve, (0,)),
+    "TensorArrayScatterV3": (_scatter, (3, 1, 2)),
+    "TensorArrayReadV3": (_read, (2, 1)),
+    "TensorArrayGatherV3": (_gather, (2, 1)),
+    "TensorArrayWriteV3": (_write, (3, 1, 2)),
+    "TensorArrayConcatV3": (_concat, (1,)),
+    "TensorArraySizeV3": (_length, (1,)),
 }
+"""For each op, its function and the inputs that this takes."""
+
+
+def convert_list_op(node: TFNode, inputs: Sequence[Item], b: Builder) -> list[Item]:
+    function, positions = LIST_OPS[node.op]
+    grows = any(map(node.attributes.get, ("dynamic_size", "resize_if_index_out_of_bounds")))
+    result = function(b, *(inputs[i] for i in positions), **({"grows": True} if grows else {}))
+    return [result, result] if node.op == "TensorArrayV3" else [result]

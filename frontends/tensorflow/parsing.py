@@ -184,7 +184,7 @@ def _binary_kind(head: memoryview) -> str | None:
     """A protobuf has no signature, but each of the three has a node at a known depth."""
     top = _leading_fields(head, 0, len(head))
     if top and not top[0].delimited:
-        is_saved_model = head[:2] == b"\x08\x01" and len(top) > 1 and top[1].number == 2
+        is_saved_model = bytes(head[:2]) == b"\x08\x01" and len(top) > 1 and top[1].number == 2
         return "SavedModel" if is_saved_model and _is_meta_graph(head, top[1]) else None
     if _has_node(head, top):
         return "GraphDef"

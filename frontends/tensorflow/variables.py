@@ -68,7 +68,7 @@ def _ancestors(graph: Function, name: str) -> Iterable[TFNode]:
 def _restore_entry(function: Function, tensor: TensorName) -> tuple[str, str] | None:
     if function.op_of(tensor.node) != "RestoreV2":
         return None
-    entry = []
+    entry: list[str] = []
     for operand in function.nodes[tensor.node].inputs[1:]:
         node = function.nodes.get(function.source_of(operand).node)
         strings = node.attributes.get("value") if node else None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from irgraph.errors import IRError, ModelError, UnsupportedError
 from irgraph.frontends.tensorflow import branches, calls, loops
 from irgraph.frontends.tensorflow.converters import convert_node, is_supported
-from irgraph.frontends.tensorflow.lists import LIST_OPS
+from irgraph.frontends.tensorflow.lists import LIST_OPS, convert_list_op
 from irgraph.frontends.tensorflow.model import Stored
 from irgraph.frontends.tensorflow.nodes import ComplexNumbers, TensorName, TFNode
 from irgraph.frontends.tensorflow.noise import random_uniform, through_noise
@@ -176,7 +176,7 @@ def _results(scope: Scope, node: TFNode, inputs: Sequence[Item]) -> Sequence[Ite
         return Failed(failures) if decided is None else [decided]
     operands = [scope.operand(item) for item in inputs]
     if node.op in LIST_OPS:
-        return LIST_OPS[node.op](node, scope.b, *operands)
+        return convert_list_op(node, operands, scope.b)
     # A converter names data-dependent sizes after its node, which must differ from call to call.
     inlined = replace(node, name=scope.prefix + node.name) if scope.prefix else node
     return convert_node(inlined, operands, scope.b)

@@ -115,7 +115,7 @@ def growing(x):
 
 def noisy(x):
     def step(i, y, noise):
-        return i + 1, y + noise, tf.random.normal([])
+        return i + 1, y + noise, tf.random.normal([], name="loop")
 
     return tf.while_loop(lambda i, *_: i < 3, step, (0, x, 0.0), name="loop")[1:2]
 
@@ -138,6 +138,19 @@ def test_other_loops_are_refused_by_name(loop, reason, frames):
             irgraph.load(opened.graph_def, outputs=y.name)
 
 
+@pytest.mark.parametrize(
+    "options", [{"consts": {"while/step": 2}}, {"outputs": "while/scaled"}], ids=["const", "output"]
+)
+def test_a_tensor_inside_a_loop_cannot_be_chosen(options):
+    def step(i, y):
+        return i + 1, tf.multiply(y, tf.constant(3.0, name="step"), "scaled")
+
+    with tf_graphs.session() as opened:
+        _, y = tf.while_loop(lambda i, _: i < 2, step, (0, v1.placeholder(tf.float32, [2])))
+        with pytest.raises(irgraph.IRGraphError, match="inside a loop"):
+            irgraph.load(opened.graph_def, **{"outputs": y.name} | options)
+
+
 def check_raised(model, samples, expected, **options):
     """The pass leaves these ops and the same numbers, and the whole pipeline runs right."""
     graph = irgraph.load(model, **options)
@@ -158,7 +171,13 @@ def sequences(masked=False):
 
 
 def with_state(layer, count=1):
-    return lambda x: layer(x, initial_state=[x[:, 0, :2], x[:, 1, 1:]][:count])
+    def call(x):
+        states = [x[:, 0, :2] + 1, x[:, 1, 1:]][:count]
+        # Keras 3 does not find the mask by itself once it is given a state.
+        mask = {"mask": getattr(x, "_keras_mask", None)} if isinstance(layer, keras.Layer) else {}
+        return layer(x, initial_state=states, **mask)
+
+    return call
 
 
 ALL = {"return_sequences": True, "return_state": True}
@@ -190,6 +209,18 @@ def test_keras_cells(name, package):
     concrete = function.get_concrete_function(tf.TensorSpec([None, None, 3]))
     samples = [([x], tf.nest.flatten(concrete(tf.constant(x)))) for x in sequences(masked)]
     check_raised(concrete, samples, expected)
+
+
+@pytest.mark.parametrize(("expected", "width"), [("gru", 3), ("scan", 1)])
+def test_a_gate_that_all_units_share_is_not_a_gru(expected, width):
+    def cell(h, x):
+        gates = tf.sigmoid(tf.concat([x, h], 1) @ numbers(6, 6))
+        z, r = gates[:, :width], gates[:, 3:]
+        return z * h + (1 - z) * tf.tanh(x @ W + (r * h) @ W.T)
+
+    function = tf.function(lambda x: tf.scan(cell, x, x[0]), autograph=False)
+    x = numbers(4, 2, 3)
+    check_raised(function, [([x], [function(x)])], expected)
 
 
 FIRST_CELLS = {
