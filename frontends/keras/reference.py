@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from irgraph.errors import RunError, UsageError
+from irgraph.frontends.frameworks import failing_as_run_error
 from irgraph.frontends.keras.boundary import Boundary, bound_constant, declared_type
 from irgraph.frontends.keras.files.reading import read_model
 from irgraph.frontends.keras.live import read_live_model
@@ -26,7 +27,6 @@ from irgraph.ir.graph import Graph
 from irgraph.ir.types import Array, DType
 from irgraph.options import LoadOptions
 from irgraph.stages import Reference
-from irgraph.verification.frameworks import failing_as_run_error
 
 
 def open_reference(model: Any, options: LoadOptions, graph: Graph) -> Reference | None:

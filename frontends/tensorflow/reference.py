@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from irgraph.frontends.frameworks import failing_as_run_error
 from irgraph.frontends.tensorflow import live
 from irgraph.frontends.tensorflow.files import Files, find_files
 from irgraph.frontends.tensorflow.model import Signature, TFModel
@@ -23,7 +24,6 @@ from irgraph.ir.graph import Graph
 from irgraph.ir.types import Array
 from irgraph.options import LoadOptions
 from irgraph.stages import Reference
-from irgraph.verification.frameworks import failing_as_run_error
 
 
 def open_reference(model: Any, options: LoadOptions, graph: Graph) -> Reference | None:

@@ -23,7 +23,7 @@ from irgraph.verification.comparison import (
 )
 from irgraph.verification.locating import Investigation
 from irgraph.verification.report import Check, Report, failure
-from irgraph.verification.samples import inputs_like, seeded_samples
+from irgraph.verification.samples import in_unit_interval, inputs_like, seeded_samples
 
 if TYPE_CHECKING:
     from irgraph.driver import Result
@@ -62,12 +62,12 @@ class _Verification:
         else:
             samples = seeded_samples(self._lifted, seed)
         expected = self._expected(samples)
-        if not given and not all(map(_finite, expected)):
-            # Logarithms and roots want positive numbers.
-            samples = [[_positive(array) for array in sample] for sample in samples]
-            expected = self._expected(samples)
-        if not all(map(_finite, expected)):
-            self._warnings["the reference gives infinities or NaNs; try real inputs"] = None
+        if not given and _count_nans(expected):
+            tamer = [list(map(in_unit_interval, sample)) for sample in samples]
+            if _count_nans(outputs := self._expected(tamer)) < _count_nans(expected):
+                samples, expected = tamer, outputs
+        if _count_nans(expected):
+            self._warnings["the reference gives NaNs, which prove nothing; try real inputs"] = None
         found = [self._run_artifact(sample) for sample in samples]
         checks = [self._checks(*each) for each in zip(samples, found, expected, strict=True)]
         wrong = [
@@ -126,8 +126,9 @@ class _Verification:
             changed = self._run_artifact(other)
         except RunError:
             return  # Seeded inputs need not suit a model that was given real ones.
+        least = max(_SENSITIVITY * TOLERANCE, self._tolerance)
         for name, old, new in zip(self._lifted.output_names, outputs, changed, strict=True):
-            if largest_error([new], [old]) < max(_SENSITIVITY * TOLERANCE, self._tolerance):
+            if old.size and largest_error([new], [old]) < least:
                 self._warnings[
                     f"output {name} hardly depends on the input, so agreement proves little; "
                     "verify on real inputs, or select an earlier layer as the output"
@@ -139,9 +140,5 @@ def _uses_half(graph: Graph) -> bool:
     return any(value.dtype is DType.F16 for value in computed)
 
 
-def _finite(arrays: list[Array]) -> bool:
-    return all(np.isfinite(array).all() for array in arrays)
-
-
-def _positive(array: Array) -> Array:
-    return np.asarray(np.abs(array)) if array.dtype.kind == "f" else array
+def _count_nans(samples: list[list[Array]]) -> int:
+    return sum(int(np.isnan(array).sum()) for sample in samples for array in sample)

@@ -37,6 +37,13 @@ def inputs_like(graph: Graph, inputs: Sequence[Array], seed: int) -> list[Array]
     return _random_inputs(graph, sizes, np.random.default_rng([seed, 1]))
 
 
+def in_unit_interval(array: Array) -> Array:
+    """Floats moved between 0 and 1, where logarithms and roots are defined. Indices stay."""
+    if array.dtype.kind != "f" or np.array_equal(array, np.round(array)):
+        return array
+    return np.asarray(np.abs(array) / (1 + np.abs(array)))
+
+
 def _random_inputs(graph: Graph, sizes: Mapping[str, int], rng: np.random.Generator) -> list[Array]:
     shape = Env({}, sizes).shape
     return [_random_array(value, shape(value.shape), sizes, rng) for value in graph.inputs]
@@ -46,13 +53,18 @@ def _random_array(
     value: Value, shape: tuple[int, ...], sizes: Mapping[str, int], rng: np.random.Generator
 ) -> Array:
     dtype = value.dtype
+    data: Array
     if (limit := _index_limit(value, sizes)) is not None:
         largest = np.iinfo(dtype.numpy).max if dtype.is_integer else limit
         data = rng.integers(0, min(limit, largest + 1), shape)
     elif dtype.is_float:
         data = rng.standard_normal(shape)
     elif dtype.is_integer:
-        data = rng.integers(0, 256 if dtype is DType.U8 else _INTEGER_RANGE, shape)
+        divisions = (
+            n.op for n in value.users if isinstance(n.op, ops.Div | ops.FloorDiv | ops.Mod)
+        )
+        least = int(any(division.y is value for division in divisions))
+        data = rng.integers(least, 256 if dtype is DType.U8 else _INTEGER_RANGE, shape)
     else:
         data = rng.random(shape) < 0.75
     return np.asarray(data).astype(dtype.numpy)

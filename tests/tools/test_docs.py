@@ -7,7 +7,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import typing
 from pathlib import Path
 
 import keras
@@ -17,7 +16,7 @@ import irgraph
 from irgraph import ops
 from irgraph.ir.op import OPS
 from irgraph.ir.text.printer import plain_attribute
-from irgraph.ir.text.syntax import field_types
+from irgraph.ir.text.syntax import field_types, is_tuple
 
 ROOT = Path(__file__).resolve().parents[2]
 IR_PAGE = ROOT / "docs" / "ir.md"
@@ -74,7 +73,7 @@ def test_the_first_example_is_what_the_printer_writes():
 def signature(kind):
     def operand(field):
         declared = field_types(kind)[field.name]
-        listed = typing.get_origin(declared) is tuple
+        listed = is_tuple(declared)
         return f"%{field.name}{'...' if listed else '' if declared is irgraph.Value else '?'}"
 
     def attribute(field):

@@ -127,8 +127,11 @@ def test_warns_when_the_output_ignores_the_input():
     assert warning.startswith("output flat hardly depends on the input")
 
 
-def test_a_logarithm_is_given_positive_inputs():
-    graph = parse("graph(%x: f32[n,3]) { %y = log(%x) return %y }")
+@pytest.mark.parametrize(
+    ("dtype", "call"), [("f32", "log(%x)"), ("f32", "asin(%x)"), ("i32", "mod(%z, %x)")]
+)
+def test_inputs_stay_where_the_model_is_defined(dtype, call):
+    graph = parse(f"graph(%x: {dtype}[n,30], %z: {dtype}[n,30]) {{ %y = {call} return %y }}")
     assert irgraph.compile(graph, "onnx").verify().warnings == ()
 
 

@@ -222,7 +222,7 @@ class Parser:
             given[kind.operand_fields()[0]] = tuple(spread)
         for name in (name for name in fields if name not in given):
             if name in kind.operand_fields() and types[name] is not Value:
-                given[name] = () if typing.get_origin(types[name]) is tuple else None
+                given[name] = () if syntax.is_tuple(types[name]) else None
             elif fields[name].default is fields[name].default_factory is dataclasses.MISSING:
                 raise scanner.error(f"{kind.mnemonic} needs the argument {name}", start)
         return given
@@ -234,7 +234,7 @@ class Parser:
             return self._alternative(scope, members)
         if family is Literal:
             return self._choice(members)
-        if family is tuple:
+        if syntax.is_tuple(declared):
             return self._tuple(scope, members)
         if declared is Value:
             return self._operand(scope)
@@ -254,7 +254,7 @@ class Parser:
         covered = (NoneType, int) if FreeSize in members or float in members else (NoneType,)
         candidates = [member for member in members if member not in covered]
         listed = scanner.peek("[")
-        candidates.sort(key=lambda member: (typing.get_origin(member) is tuple) != listed)
+        candidates.sort(key=lambda member: syntax.is_tuple(member) != listed)
         start, failures = scanner.position, []
         for candidate in candidates:
             try:

@@ -198,5 +198,5 @@ def _elements(array: Array) -> str:
     if not math.isfinite(array.item()):
         return repr(array.item())
     # The shortest digits for this precision, unless reading them through a double rounds twice.
-    shortest = float(np.format_float_scientific(array[()], unique=True))
+    shortest = float(np.format_float_scientific(array.flat[0], unique=True))
     return repr(shortest if array.dtype.type(shortest) == array else array.item())

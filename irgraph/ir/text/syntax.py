@@ -52,14 +52,18 @@ def is_inline(tensor: Tensor) -> bool:
 
 
 @cache
-def field_types(kind: type[Op]) -> Mapping[str, Any]:
+def field_types(kind: type) -> Mapping[str, Any]:
     return typing.get_type_hints(kind, localns=_FIELD_TYPES)
+
+
+def is_tuple(declared: object) -> bool:
+    return typing.get_origin(declared) is tuple
 
 
 def is_variadic(kind: type[Op]) -> bool:
     """Whether all the operands form one list, which is then written without brackets."""
     names = kind.operand_fields()
-    return len(names) == 1 and typing.get_origin(field_types(kind)[names[0]]) is tuple
+    return len(names) == 1 and is_tuple(field_types(kind)[names[0]])
 
 
 def positional_fields(kind: type[Op]) -> tuple[str, ...]:
