@@ -27,7 +27,8 @@ from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Dim, FreeSize, symbol
 from irgraph.ir.evaluation import evaluate
 from irgraph.ir.graph import Graph, Node, Origin, Value
-from irgraph.ir.op import Env, Op
+from irgraph.ir.labelling import order_following_operands
+from irgraph.ir.op import Env, Op, free_sizes
 from irgraph.ir.rewriting import Pass, RewritePass, Rewriter, Rule, RuleFunction, rewrite, rule
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType, TensorType
@@ -124,10 +125,12 @@ __all__ = [
     "compile",
     "evaluate",
     "export_weights",
+    "free_sizes",
     "inspect",
     "keras_layer",
     "load",
     "ops",
+    "order_following_operands",
     "parse",
     "pipeline",
     "port",

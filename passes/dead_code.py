@@ -1,8 +1,7 @@
 """Dead code elimination."""
 
-from irgraph import Graph, Node, Pass
+from irgraph import Graph, Node, Pass, free_sizes
 from irgraph.ir.dims import symbols
-from irgraph.ir.op import free_sizes
 
 
 class RemoveDeadCode(Pass):

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from irgraph import RewritePass, Rewriter, Value, ops
-from irgraph.ir.rewriting import RuleFunction
+from irgraph import RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.passes.affine import channel_axis, match_affine, sole_linear_producer
 
 

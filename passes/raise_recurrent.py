@@ -8,10 +8,9 @@ from functools import partial, reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
-from irgraph import Builder, RewritePass, Rewriter, Value, ops
+from irgraph import Builder, RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.ir import dims
 from irgraph.ir.op import misordered_operands
-from irgraph.ir.rewriting import RuleFunction
 from irgraph.passes.recurrent_cells import Cell, CellReader, outside, plain
 
 _MAX_STATES = 64

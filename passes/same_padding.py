@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from irgraph import Builder, RewritePass, Rewriter, Value, ops
+from irgraph import Builder, RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.ir.axes import spatial_axes
-from irgraph.ir.rewriting import RuleFunction
 
 
 @dataclass(frozen=True)

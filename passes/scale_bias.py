@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from irgraph import Builder, Op, RewritePass, Rewriter, Value, ops
-from irgraph.ir.rewriting import RuleFunction
+from irgraph import Builder, Op, RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.passes.affine import (
     Affine,
     AffineOp,

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from irgraph import RewritePass, Rewriter, Value, ops
-from irgraph.ir.rewriting import RuleFunction
+from irgraph import RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.passes.constant_folding import fold_constants
 from irgraph.passes.movement import MOVEMENT_RULES
 

@@ -1,6 +1,7 @@
 """Imports point one way: from the stages to the IR."""
 
 import ast
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -33,3 +34,11 @@ def test_direction(folder):
     assert files
     wrong = [(f, name) for f in files for name in imports_of(f) if f"{name}.".startswith(prefixes)]
     assert not wrong
+
+
+def test_built_in_passes_use_only_the_public_api():
+    modules = ["irgraph", "irgraph.ops", "irgraph.ir.axes", "irgraph.ir.dims"]
+    public = {*modules, *(f"{m}.{name}" for m in modules for name in import_module(m).__all__)}
+    used = {name for path in (ROOT / "passes").rglob("*.py") for name in imports_of(path)}
+    ours = {name for name in used if name.startswith("irgraph") and ".passes." not in name}
+    assert not ours - public

@@ -12,10 +12,9 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from irgraph import Graph, Node, Value, ops
+from irgraph import Graph, Node, Value, ops, order_following_operands
 from irgraph.ir import dims
 from irgraph.ir.axes import Permutation, invert
-from irgraph.ir.labelling import order_following_operands
 from irgraph.passes.layout.flatten import absorbs
 
 _ASSUMED_FREE_SIZE = 64

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from irgraph import RewritePass, Rewriter, Value, ops
-from irgraph.ir.rewriting import RuleFunction
+from irgraph import RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.passes.raising.polynomials import (
     Arithmetic,
     Polynomial,

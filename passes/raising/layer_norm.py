@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from irgraph import RewritePass, Rewriter, Value, ops
+from irgraph import RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.ir import dims
-from irgraph.ir.rewriting import RuleFunction
 from irgraph.passes.raising.polynomials import (
     Arithmetic,
     Factor,

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from irgraph import Op, RewritePass, Rewriter, Value, ops
-from irgraph.ir.rewriting import RuleFunction
+from irgraph import Op, RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.passes.raising.polynomials import Polynomial, expand, ingredients
 
 
