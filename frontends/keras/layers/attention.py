@@ -11,6 +11,7 @@ from typing import Any
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
 from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.layers.recurrent_cells import require_no_dropout
 from irgraph.frontends.keras.trees import flatten
 from irgraph.ir import dims
 from irgraph.ir.axes import invert, normalize_axis
@@ -126,7 +127,7 @@ class _Heads:
     "MultiHeadAttention",
     "GroupQueryAttention",
     "GroupedQueryAttention",
-    ignore=["dropout", "flash_attention", "query_shape", "key_shape", "value_shape"],
+    ignore=["flash_attention", "query_shape", "key_shape", "value_shape"],
 )
 def multi_head_attention(
     layer: Layer,
@@ -142,7 +143,7 @@ def multi_head_attention(
     use_causal_mask: bool = False,
 ) -> Any:
     b, config, heads = layer.b, layer.config, _Heads.of(layer, query)
-    _require_no_dropout(layer)
+    require_no_dropout(layer, "dropout")
     own_mask = layer.mask_of(query)
     # Before TensorFlow 2.10, the layer took no notice of its inputs' masks.
     heeds = not layer.dialect.predates(2, 10)
@@ -167,11 +168,6 @@ def multi_head_attention(
     y = _project(layer, "attention_output", y, y.shape[-2:], heads.output_shape)
     y = layer.with_mask(y, own_mask if heeds else None)
     return (y, weights) if return_attention_scores else y
-
-
-def _require_no_dropout(layer: Layer) -> None:
-    if layer.training and layer.config.get("dropout"):
-        raise UnsupportedError("it is called with training=True, so its dropout is random")
 
 
 def _masking(layer: Layer, fused: bool) -> Masking:
@@ -233,7 +229,7 @@ def _attend(
     return b.transpose(y, invert(order)), weights
 
 
-@keras_layer("Attention", "AdditiveAttention", ignore=["dropout"])
+@keras_layer("Attention", "AdditiveAttention")
 def single_head_attention(
     layer: Layer,
     inputs: Any,
@@ -243,7 +239,7 @@ def single_head_attention(
     use_causal_mask: bool = False,
 ) -> Any:
     b = layer.b
-    _require_no_dropout(layer)
+    require_no_dropout(layer, "dropout")
     if not isinstance(inputs, list | tuple) or len(inputs) not in (2, 3):
         raise ModelError("it takes [query, value] or [query, value, key]")
     query, value, key = (*inputs, inputs[1])[:3]

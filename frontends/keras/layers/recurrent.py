@@ -109,6 +109,8 @@ class _Direction:
 
     def _zeroes_masked_steps(self) -> bool:
         stated, dialect = self.layer.config.get("zero_output_for_mask"), self.layer.dialect
+        if dialect.major < 3 and self.layer.kind.startswith("Conv"):
+            return False
         if not self.prefix:
             return bool(stated)
         return self.sequences and not (is_multi_backend(dialect) or dialect.predates(2, 2))
@@ -130,48 +132,45 @@ def _zeroed(b: Builder, y: Value, shown: Value | None) -> Value:
 
 
 def _arguments(
-    layer: Layer, inputs: Any, initial_state: Any, constants: Any
+    layer: Layer, inputs: Any, initial_state: Any, others: dict[str, Any]
 ) -> tuple[Value, list[Value], Value | None]:
     """The sequence, the initial states and the mask. Keras 2 lists the states after the input."""
-    if constants:
-        raise UnsupportedError("it is given constants, which only a custom cell takes")
+    given = {key for key, item in others.items() if any(x is not None for x in flatten(item))}
+    if unknown := given - {"mask", "training"}:
+        raise UnsupportedError(f"it is given {min(unknown)}, which only a custom cell takes")
     x, *states = flatten(inputs)
     states = states or [state for state in flatten(initial_state) if state is not None]
+    mask = flatten(layer.mask)[0]
+    if states and layer.version >= 3 and "mask" not in given:
+        # Keras 3 hands a layer its input's mask only if the call has no other tensor.
+        mask = None
     if not all(isinstance(state, Value) for state in states):
-        states = [layer.b.constant(state) for state in _arrays(initial_state)]
-    return as_float(layer, x), states, flatten(layer.mask)[0]
+        is_one = not hasattr(initial_state[0][0], "__len__")
+        states = list(map(layer.b.constant, [initial_state] if is_one else initial_state))
+    return as_float(layer, x), states, mask
 
 
-def _arrays(initial_state: Any) -> list[Any]:
-    """Constant states: one matrix, or a list of them."""
-    is_one = not hasattr(initial_state[0][0], "__len__")
-    return [initial_state] if is_one else list(initial_state)
-
-
-def _finished(layer: Layer, results: list[Value], masked: int, mask: Value | None) -> Any:
+def _finished(layer: Layer, results: list[Value], masked: int) -> Any:
     """The results in the layer's type, with the mask on the first few."""
     if layer.policy is not None:
         results = [layer.b.cast(y, layer.dtype) for y in results]
     if passes_mask_on(layer):
+        mask = flatten(layer.mask)[0]
         results[:masked] = [layer.with_mask(y, mask) for y in results[:masked]]
     return results if results[1:] else results[0]
 
 
 @keras_layer("RNN", "SimpleRNN", "GRU", "LSTM", "CuDNNGRU", "CuDNNLSTM", *for_ranks("ConvLSTM{}D"))
-def recurrent(
-    layer: Layer, sequences: Any, initial_state: Any = None, constants: Any = None
-) -> Any:
-    x, states, mask = _arguments(layer, sequences, initial_state, constants)
+def recurrent(layer: Layer, sequences: Any, initial_state: Any = None, **others: Any) -> Any:
+    x, states, mask = _arguments(layer, sequences, initial_state, others)
     direction = _Direction(layer, layer)
-    return _finished(layer, direction.run(x, states, mask), int(direction.sequences), mask)
+    return _finished(layer, direction.run(x, states, mask), int(direction.sequences))
 
 
 @keras_layer("Bidirectional")
-def bidirectional(
-    layer: Layer, sequences: Any, initial_state: Any = None, constants: Any = None
-) -> Any:
+def bidirectional(layer: Layer, sequences: Any, initial_state: Any = None, **others: Any) -> Any:
     b = layer.b
-    x, states, mask = _arguments(layer, sequences, initial_state, constants)
+    x, states, mask = _arguments(layer, sequences, initial_state, others)
     forward = _Direction(layer.inner("layer"), layer, "forward_")
     backward = _Direction(layer.inner("backward_layer"), layer, "backward_")
     half = len(states) // 2
@@ -189,7 +188,7 @@ def bidirectional(
         case _:
             merged = [b.mul(b.add(ahead, behind), 0.5)]
     results = [*merged, *forward_states, *backward_states]
-    return _finished(layer, results, len(merged) if forward.sequences else 0, mask)
+    return _finished(layer, results, len(merged) if forward.sequences else 0)
 
 
 @keras_layer("SimpleRNNCell", "GRUCell", "LSTMCell", "StackedRNNCells")

@@ -23,10 +23,9 @@ Run: TypeAlias = Callable[[Sequence[Value | None], Value | None, bool], tuple[Va
 """From (initial states, mask, reverse) to the results of an `ops.Recurrent`."""
 
 _OP_ACTIVATIONS = {"keras2_hard_sigmoid": "hard_sigmoid_0.2", "leaky_relu": "leaky_relu_0.2"}
-# These choose a kernel, or matter only in training.
 _WITHOUT_EFFECT = (
-    *("dropout", "recurrent_dropout", "unit_forget_bias", "implementation", "use_cudnn"),
-    *("enable_caching_device", "input_dim", "input_length"),
+    *("implementation", "use_cudnn", "enable_caching_device"),
+    *("unit_forget_bias", "input_dim", "input_length"),
 )
 
 
@@ -58,8 +57,16 @@ def _family(layer: Layer) -> str:
     return layer.kind.removeprefix("CuDNN").removesuffix("Cell").rstrip("123D")
 
 
+def require_no_dropout(layer: Layer, *rates: str) -> None:
+    """Dropout does nothing, unless the model pins the call to training."""
+    layer.config.ignore(*rates)
+    if layer.training and any(map(layer.config.get, rates)):
+        raise UnsupportedError("it is called with training=True, so its dropout is random")
+
+
 def read_cell(layer: Layer, x: Value) -> Cell:
     layer.config.ignore(*_WITHOUT_EFFECT)
+    require_no_dropout(layer, "dropout", "recurrent_dropout")
     if _family(layer) == "ConvLSTM":
         return _convolutional(layer, x)
     if x.rank != 3:

@@ -23,13 +23,6 @@ MAX_MEL_BINS = 1 << 12
 _COSINE_WINDOWS = {"hann": 0.5, "hamming": 0.54}
 
 
-def frames_of(b: Builder, x: Value, length: int, stride: int) -> Value:
-    """The last axis as (frames, length)."""
-    count = dims.maximum((x.shape[-1] - length) // stride + 1, 0)
-    starts = b.expand_dims(b.mul(b.emit(ops.Range(count)), stride), 1)
-    return b.emit(ops.Gather(x, b.add(starts, b.emit(ops.Range(length))), x.rank - 1))
-
-
 def _slide(b: Builder, x: Value, kernel: Value, stride: int, pads: Padding = "valid") -> Value:
     """The last axis as (frames, bins), through a (length, 1, bins) kernel."""
     signals = b.reshape(x, (dims.product(x.shape[:-1]), x.shape[-1], 1))

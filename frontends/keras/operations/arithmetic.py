@@ -159,7 +159,7 @@ for _spellings, _formula in {
     everywhere("abs") + " ops.absolute": absolute,
     everywhere("sign"): sign,
     everywhere("square"): square,
-    everywhere("stop_gradient") + " tf.identity K.identity": lambda b, x: x,
+    everywhere("stop_gradient") + " tf.identity": lambda b, x: x,
     "ops.copy ops.real ops.conj ops.conjugate": lambda b, x: x,
     "ops.negative tf.negative": _op(ops.Neg),
     "ops.trunc": _truncate,

@@ -130,7 +130,7 @@ def _gather_nd(b: Builder, params: Value, indices: Indices, batch_dims: int = 0)
     return b.emit(ops.GatherND(params, indices, batch_dims))
 
 
-@define("ops.slice tf.slice(input_, begin, size) K.slice(x, start, size)")
+@define("ops.slice tf.slice(input_, begin, size)")
 def _slice(b: Builder, inputs: Value, start_indices: Sizes, shape: Sizes) -> Value:
     for axis, start, size in zip(range(inputs.rank), start_indices, shape, strict=True):
         inputs = b.narrow(inputs, axis, start, inputs.shape[axis] - start if size == -1 else size)

@@ -37,8 +37,10 @@ def _in_keras(*names: str) -> str:
     return " ".join(f"ops.{name} activations.{name}" for name in names)
 
 
-for _name in ("relu6", "selu", "sigmoid", "silu", "softplus", "softsign", "log_sigmoid"):
+for _name in ("sigmoid", "softplus", "softsign"):
     _define_activation(_name, everywhere(_name) + f" activations.{_name}")
+for _name in ("log_sigmoid", "relu6", "selu", "silu"):
+    _define_activation(_name, _in_keras(_name) + f" tf.{_name}")
 for _name in ("hard_silu", "hard_tanh", "sparse_plus", "sparse_sigmoid", "tanh_shrink"):
     _define_activation(_name, _in_keras(_name))
 for _name in ("exponential", "linear", "mish", "tanh"):

@@ -217,12 +217,19 @@ def _difference(b: Builder, a: Value, n: int = 1, axis: int = -1) -> Value:
     return a
 
 
-@define("ops.top_k tf.top_k(input, k=1, sorted, index_type)")
+@define("tf.top_k(input)")
 def _top_k(
-    b: Builder, x: Value, k: Size, sorted: bool = True, is_stable: Any = True
+    b: Builder, x: Value, k: Size = 1, sorted: bool = True, index_type: DType = DType.I32
 ) -> tuple[Value, Value]:
     values, positions = b.emit_all(ops.TopK(x, k))
-    return values, b.cast(positions, is_stable if isinstance(is_stable, DType) else DType.I32)
+    return values, b.cast(positions, index_type)
+
+
+@define("ops.top_k")
+def _stable_top_k(
+    b: Builder, x: Value, k: Size, sorted: bool = True, is_stable: bool = True
+) -> tuple[Value, Value]:
+    return _top_k(b, x, k)
 
 
 def _ordered(b: Builder, x: Value, axis: int | None, direction: str) -> tuple[Value, Value]:
@@ -241,7 +248,9 @@ def sort(b: Builder, x: Value, axis: int | None = -1, direction: str = "ASCENDIN
 
 
 @define("ops.argsort tf.argsort(values)")
-def _argsort(b: Builder, x: Value, axis: int | None = -1, direction: str = "ASCENDING") -> Value:
+def _argsort(
+    b: Builder, x: Value, axis: int | None = -1, direction: str = "ASCENDING", stable: bool = True
+) -> Value:
     return _ordered(b, x, axis, direction)[1]
 
 

@@ -131,7 +131,12 @@ def _transpose(b: Builder, x: Value, perm: Ints | None = None, conjugate: bool =
     return b.transpose(x, reversed(range(x.rank)) if perm is None else perm)
 
 
-@define("ops.swapaxes tf.matrix_transpose(a, axis1=-1, axis2=-2)")
+@define("tf.matrix_transpose(a)")
+def _transpose_matrices(b: Builder, x: Value, conjugate: bool = False) -> Value:
+    return swap_axes(b, x, -1, -2)
+
+
+@define("ops.swapaxes")
 def swap_axes(b: Builder, x: Value, axis1: int, axis2: int) -> Value:
     perm = list(range(x.rank))
     perm[axis1], perm[axis2] = perm[axis2], perm[axis1]

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from irgraph.frontends.keras.layers.spectrogram import frames_of, short_time_transform
+from irgraph import ops
+from irgraph.frontends.keras.layers.spectrogram import short_time_transform
 from irgraph.frontends.keras.operations.arguments import Floats, Size, Tensors, plain
 from irgraph.frontends.keras.operations.table import define
 from irgraph.frontends.tensorflow.converters import convert_node
 from irgraph.frontends.tensorflow.nodes import TFNode
 from irgraph.frontends.tensorflow.operation import Complex
+from irgraph.ir import dims
+from irgraph.ir.axes import normalize_axis
 from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 
@@ -43,9 +46,28 @@ def _inverse_real_transform(b: Builder, x: Tensors, fft_length: Size | None = No
     return _transform(b, "IRFFT", Complex(*x), b.sizes([length]))[0]
 
 
-@define("ops.extract_sequences tf.signal.frame(signal, frame_length, frame_step)")
+@define("ops.extract_sequences")
 def _extract_sequences(b: Builder, x: Value, sequence_length: int, sequence_stride: int) -> Value:
-    return frames_of(b, x, sequence_length, sequence_stride)
+    return _frame(b, x, sequence_length, sequence_stride)
+
+
+@define("tf.signal.frame(signal, frame_length, frame_step)")
+def _frame(
+    b: Builder,
+    x: Value,
+    length: int,
+    step: int,
+    pad_end: bool = False,
+    pad_value: float = 0,
+    axis: int = -1,
+) -> Value:
+    position = normalize_axis(axis, x.rank)
+    if pad_end:
+        covered = (dims.ceil_div(x.shape[position], step) - 1) * step + length
+        x = b.pad(x, {position: (0, dims.maximum(covered - x.shape[position], 0))}, value=pad_value)
+    count = dims.maximum((x.shape[position] - length) // step + 1, 0)
+    starts = b.expand_dims(b.mul(b.emit(ops.Range(count)), step), 1)
+    return b.emit(ops.Gather(x, b.add(starts, b.emit(ops.Range(length))), position))
 
 
 @define("ops.stft")

@@ -31,8 +31,16 @@ _SUBMODULE = re.compile(r"^(ops|tf)\.(?:math|nn|numpy|linalg)\.")
 # What these take by keyword, or before a `name`, means the same in TensorFlow 1 and 2.
 _AS_IN_VERSION_2 = re.compile(
     r"^tf\.compat\.(?:v2|v1(?=\.(?:nn\.|math\.)?(?:shape|transpose|squeeze|gather|gather_nd|pad"
-    r"|expand_dims|softmax|reduce_\w+|depth_to_space|space_to_depth|ones_like|zeros_like)$))"
+    r"|expand_dims|softmax|reduce_\w+|norm|size|scalar_mul|depth_to_space|space_to_depth"
+    r"|ones_like|zeros_like|to_float|to_int32)$))"
 )
+# tf.keras records some defaults along with the arguments that were given.
+_NEUTRAL_ARGUMENTS = {
+    **dict.fromkeys(("a_is_sparse", "b_is_sparse", "grad_a", "grad_b"), False),
+    "bad_indices_policy": "",
+    "beta": 1,
+    "optimize": True,
+}
 
 
 @dataclass(frozen=True)
@@ -86,7 +94,7 @@ class Function:
                     has_default = parameter.default is not inspect.Parameter.empty
                     items = [parameter.default if has_default else None]
                 values += [parameter.read(layer.b, item, narrows) for item in items]
-            unknown = [key for key, item in named.items() if item is not None]
+            unknown = [key for key, item in named.items() if not _is_neutral(key, item)]
             if unknown or positional:
                 what = f"the argument {unknown[0]}" if unknown else "so many arguments"
                 raise UnsupportedError(f"{self.name} is not supported with {what}")
@@ -108,6 +116,12 @@ class Function:
                 )
             )
         return parameters
+
+
+def _is_neutral(key: str, item: Any) -> bool:
+    """Whether an argument that an implementation lacks asks for nothing."""
+    default = _NEUTRAL_ARGUMENTS.get(key)
+    return item is None or (isinstance(item, int | float | str) and item == default)
 
 
 FUNCTIONS: dict[str, Function] = {}
