@@ -76,6 +76,10 @@ def reorder_gru_gates(tensor: Tensor) -> Tensor:
     return Tensor(tensor.dtype, tensor.shape, load)
 
 
+def filler(dtype: DType, shape: tuple[int, ...], fill: float) -> Tensor:
+    return Tensor(dtype, shape, lambda: np.full(shape, fill))
+
+
 def weight_order(op: ops.Conv | ops.ConvTranspose | ops.Dense) -> str:
     """The order in which PyTorch keeps the op's weight."""
     if isinstance(op, ops.Dense):
@@ -117,7 +121,7 @@ def _stored(value: Value, convert: Callable[[Tensor], Tensor] | None = None) -> 
 
 
 def _filler(dtype: DType, shape: tuple[int, ...], fill: float) -> LayerTensor:
-    return LayerTensor(Tensor(dtype, shape, lambda: np.full(shape, fill)), None)
+    return LayerTensor(filler(dtype, shape, fill), None)
 
 
 def _stored_or_filled(

@@ -1,0 +1,6 @@
+"""Moving a source's weights into a model that somebody wrote by hand for another framework."""
+
+from irgraph.porting.errors import PortError
+from irgraph.porting.weights import WeightTable, export_weights
+
+__all__ = ["PortError", "WeightTable", "export_weights"]

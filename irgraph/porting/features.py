@@ -1,0 +1,140 @@
+"""The order of flattened features.
+
+Keras flattens an image as H, W, C, and a channels-first model as C, H, W. The layers that read
+such a vector, or that make one which is reshaped into an image, need their weights shuffled.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from irgraph import ops
+from irgraph.ir.axes import channels_first, channels_last
+from irgraph.ir.graph import Graph, Node, Value
+from irgraph.ir.labelling import order_following_operands
+from irgraph.ir.types import Array
+
+_PER_FEATURE = (ops.Unary, ops.BatchNorm, ops.LayerNorm, ops.PRelu, ops.Softmax, ops.LogSoftmax)
+_MIXING = (ops.Dense, ops.Recurrent, ops.Convolution)
+
+
+@dataclass
+class FeatureOrders:
+    """How the values of a graph lie in a model that keeps its channels first."""
+
+    images: set[Value] = field(default_factory=set)
+    """What comes from a convolution or a pool, and still has its axes."""
+    shuffles: dict[Value, Array] = field(default_factory=dict)
+    """For each place on the last axis there, the place in the source."""
+    uncertain: set[Value] = field(default_factory=set)
+    """Where the order depends on how the other model is written."""
+
+    @classmethod
+    def of(cls, graph: Graph) -> FeatureOrders:
+        orders = cls()
+        for node in graph:
+            orders._visit(node)
+        return orders
+
+    def _visit(self, node: Node) -> None:
+        op, result = node.op, node.result
+        followed = [op.x] if isinstance(op, ops.Transpose) else order_following_operands(node)
+        if isinstance(op, ops.Spatial) or not self.images.isdisjoint(followed or ()):
+            self.images.add(result)
+        elif isinstance(op, ops.Reshape) and op.x in self.images:
+            self._flatten(op.x, result)
+        elif isinstance(op, ops.Reshape) and op.x.rank == 2 and _is_convolved(result):
+            self._unflatten(op.x, result)
+        elif not isinstance(op, _MIXING):
+            self._carry(node)
+
+    def _flatten(self, image: Value, flat: Value) -> None:
+        labels = image.type.axes
+        if flat.rank == 0 or sorted(labels) != sorted(channels_first(max(3, min(image.rank, 5)))):
+            return
+        for first in range(1, image.rank - 1):
+            if (shuffle := _shuffle(image, first, labels)) is None:
+                continue
+            if len(shuffle) == flat.shape[-1]:
+                self.shuffles[flat] = shuffle
+                if first > 1:  # Code that keeps an axis apart merges the rest in any order.
+                    self.uncertain.add(flat)
+                return
+
+    def _unflatten(self, flat: Value, image: Value) -> None:
+        shuffle = _shuffle(image, 1, image.type.axes)
+        if shuffle is None or len(shuffle) != flat.shape[-1]:
+            return
+        chain = [flat]
+        while (node := chain[-1].node) and isinstance(node.op, _PER_FEATURE):
+            chain.append(node.op.x)
+        if chain[-1].producer(ops.Dense):
+            self.shuffles.update(dict.fromkeys(chain, shuffle))
+            if any(value.user_count > 1 for value in chain):
+                self.uncertain.update(chain)
+
+    def _carry(self, node: Node) -> None:
+        op, result = node.op, node.result
+        if not self.uncertain.isdisjoint(op.operands):
+            self.uncertain.update(node.results)
+        known = [self.shuffles[value] for value in op.operands if value in self.shuffles]
+        if not known:
+            return
+        if isinstance(op, ops.Concat) and op.axis == result.rank - 1:
+            shuffle = self._concatenated(op.values)
+        else:
+            shuffle = known[0] if self._keeps(node, known[0]) else None
+        if shuffle is None:
+            self.uncertain.update(node.results)
+        else:
+            self.shuffles[result] = shuffle
+
+    def _concatenated(self, values: tuple[Value, ...]) -> Array | None:
+        parts, offset = [], 0
+        for value in values:
+            if not isinstance(size := value.shape[-1], int):
+                return None
+            parts.append(offset + self.shuffles.get(value, np.arange(size)))
+            offset += size
+        return np.concatenate(parts)
+
+    def _keeps(self, node: Node, shuffle: Array) -> bool:
+        """Whether the op treats all features alike, or has a weight for each that can move too."""
+        if node.result.shape[-1:] != (len(shuffle),):
+            return False
+        if isinstance(node.op, (*_PER_FEATURE, ops.Reshape)):
+            return True
+        return isinstance(node.op, ops.Elementwise) and all(
+            value.shape[-1:] in ((), (1,)) or np.array_equal(self.shuffles.get(value, ()), shuffle)
+            for value in node.op.operands
+        )
+
+
+def _is_convolved(value: Value) -> bool:
+    """Whether this is a channels-last image that a convolution or its kin will read."""
+    if not (3 <= value.rank <= 5 and value.type.axes == channels_last(value.rank)):
+        return False
+    pending, seen = [value], set()
+    while pending:
+        for user in pending.pop().users:
+            if isinstance(user.op, ops.Spatial):
+                return True
+            if user.results and user not in seen and order_following_operands(user):
+                seen.add(user)
+                pending.append(user.result)
+    return False
+
+
+def _shuffle(image: Value, first: int, labels: str) -> Array | None:
+    """For the axes from `first` on, merged into one. None if no element changes its place."""
+    sizes = [size for size in image.shape[first:] if isinstance(size, int)]
+    if len(sizes) != image.rank - first:
+        return None
+    merged = labels[first:]
+    perm = [merged.index(label) for label in channels_first(image.rank) if label in merged]
+    places = np.arange(math.prod(sizes))
+    shuffle = places.reshape(sizes).transpose(perm).reshape(-1)
+    return None if np.array_equal(shuffle, places) else shuffle

@@ -1,0 +1,96 @@
+"""The layers of a source graph, with their tensors as PyTorch keeps them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from irgraph import ops
+from irgraph.backends.pytorch.layers import TorchLayer, torch_layer
+from irgraph.ir.graph import Graph, Node, Value
+from irgraph.ir.labelling import label_operands
+from irgraph.ir.tensors import Tensor
+from irgraph.ir.types import Array
+from irgraph.passes.constant_folding import fold_constants
+from irgraph.passes.dead_code import RemoveDeadCode
+from irgraph.passes.dense import FormLayers
+from irgraph.passes.dropout import remove_dropout
+from irgraph.passes.pad_folding import fold_padding
+from irgraph.passes.raise_recurrent import RaiseRecurrent
+from irgraph.passes.raising import RAISING_PASSES
+from irgraph.passes.simplification import Simplify
+from irgraph.pipelines import Pipeline
+from irgraph.porting.features import FeatureOrders
+
+
+def as_layers(lifted: Graph) -> Graph:
+    """A copy in which each layer is one op. No weight is folded into another."""
+    graph = lifted.copy()
+    tidying = [fold_constants, remove_dropout, Simplify(), FormLayers()]
+    raising = [*RAISING_PASSES, RaiseRecurrent(), fold_padding]
+    Pipeline([*tidying, *raising, RemoveDeadCode()]).run(graph)
+    label_operands(graph)
+    return graph
+
+
+def label_of(node: Node) -> str:
+    origin = node.origin
+    return (
+        "/".join((*origin.scope, origin.name)) if origin else node.result.name or node.op.mnemonic
+    )
+
+
+def ported_layer(node: Node, orders: FeatureOrders) -> TorchLayer | None:
+    """The node as a PyTorch layer in a model whose flattened features are in these orders."""
+    layer = torch_layer(node.op)
+    if layer is None:
+        return None
+    tensors = dict(layer.tensors)
+    for role, axis, value in feature_axes(node, layer):
+        if (shuffle := orders.shuffles.get(value)) is not None:
+            tensors[role] = replace(tensors[role], data=taken(tensors[role].data, axis, shuffle))
+    return replace(layer, tensors=tensors)
+
+
+def feature_axes(node: Node, layer: TorchLayer) -> Iterator[tuple[str, int, Value]]:
+    """Each (tensor, axis) of a layer that runs along the last axis of a value, and that value."""
+    op = node.op
+    if isinstance(op, ops.Dense | ops.Recurrent):
+        yield next(iter(layer.tensors)), 1, op.x
+    if not isinstance(op, ops.Recurrent | ops.Spatial | ops.Gather):
+        for role, tensor in layer.tensors.items():
+            if tensor.data.shape[:1] == node.result.shape[-1:]:
+                yield role, 0, node.result
+
+
+def taken(tensor: Tensor, axis: int, places: Array | Sequence[int]) -> Tensor:
+    """These places on one axis of a tensor. Nothing is loaded yet."""
+    shape = [len(places) if each == axis else size for each, size in enumerate(tensor.shape)]
+    return Tensor(tensor.dtype, shape, lambda: tensor.load().take(places, axis))
+
+
+def stored_parts(constant: ops.Constant) -> dict[str, Tensor]:
+    """The stored weights, by name, from which a constant was computed."""
+    found: dict[str, Tensor] = {}
+    pending, seen = [constant], set()
+    while pending:
+        each = pending.pop()
+        if each.data.formula is None:
+            if each.weight:
+                found.setdefault(each.weight, each.data)
+        elif each.data not in seen:
+            seen.add(each.data)
+            operands = (value.producer(ops.Constant) for value in each.data.formula.operands)
+            pending += reversed([operand for operand in operands if operand])
+    return found
+
+
+def loose_weights(graph: Graph) -> Iterator[tuple[Node, ops.Constant]]:
+    """The constants that stem from weights but belong to no layer, each with its reader."""
+    for node in graph.walk():
+        layer = torch_layer(node.op)
+        owned = [tensor.source for tensor in layer.tensors.values()] if layer else []
+        for value in node.op.operands:
+            constant = value.producer(ops.Constant)
+            if constant and constant not in owned and stored_parts(constant):
+                yield node, constant
