@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from irgraph.frontends.tensorflow.converters import tf_op
     from irgraph.frontends.tensorflow.operation import TFOp
     from irgraph.ir.text import parse, save_ir
-    from irgraph.porting import export_weights, port
+    from irgraph.porting import PortError, PortReport, WeightTable, export_weights, port
     from irgraph.verification import Report
 
 # Imported on first use, so that a compilation does not pay for them.
@@ -58,6 +58,9 @@ _LAZY = {
     "save_ir": "irgraph.ir.text",
     "export_weights": "irgraph.porting",
     "Report": "irgraph.verification",
+    "PortError": "irgraph.porting",
+    "PortReport": "irgraph.porting",
+    "WeightTable": "irgraph.porting",
     "port": "irgraph.porting",
 }
 
@@ -104,6 +107,8 @@ __all__ = [
     "Pass",
     "PassError",
     "Pipeline",
+    "PortError",
+    "PortReport",
     "Reference",
     "Refusal",
     "Report",
@@ -120,6 +125,7 @@ __all__ = [
     "UsageError",
     "Value",
     "VerificationError",
+    "WeightTable",
     "__version__",
     "check_graph",
     "compile",

@@ -19,7 +19,9 @@ from irgraph.ir.types import Array, DType
 if TYPE_CHECKING:
     from irgraph.ir.op import Op
 
-_CHUNK_BYTES = 1 << 22
+# A transposed chunk is gathered first and turned within the cache, so it has to fit there.
+_CHUNK_BYTES = 1 << 18
+_LEAST_ROWS = 24
 
 
 class Tensor:
@@ -64,10 +66,11 @@ class Tensor:
         return array
 
     def chunks(self) -> Iterator[memoryview]:
-        """The little-endian, row-major bytes, a few megabytes at a time."""
+        """The little-endian, row-major bytes, a strip at a time."""
         little_endian = self.dtype.numpy.newbyteorder("<")
         for block in _blocks(self.load()) if self.size else ():
-            yield np.ascontiguousarray(block, little_endian).reshape(-1).view(np.uint8).data
+            gathered = block if block.flags.c_contiguous else block.copy("K")
+            yield np.ascontiguousarray(gathered, little_endian).reshape(-1).view(np.uint8).data
 
     def __repr__(self) -> str:
         return f"Tensor({self.dtype}{list(self.shape)})"
@@ -76,12 +79,12 @@ class Tensor:
 def _blocks(array: Array) -> Iterator[Array]:
     if array.nbytes <= _CHUNK_BYTES:
         yield array
-    elif len(array) == 1:
-        yield from _blocks(array[0])
+    elif array[0].nbytes > _CHUNK_BYTES:
+        for row in array:
+            yield from _blocks(row)
     else:
-        rows = max(1, _CHUNK_BYTES * len(array) // array.nbytes)
-        for start in range(0, len(array), rows):
-            yield from _blocks(array[start : start + rows])
+        rows = max(_LEAST_ROWS, _CHUNK_BYTES // array[0].nbytes)
+        yield from (array[start : start + rows] for start in range(0, len(array), rows))
 
 
 class MappedFile:
