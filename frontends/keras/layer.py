@@ -95,6 +95,8 @@ class Layer:
         name = (self.policy or "float32").rpartition("_from_")[2].removeprefix("mixed_")
         if name == "bfloat16":
             raise UnsupportedError("no target computes in bfloat16; use float32 or mixed_float16")
+        if not name.isalnum():
+            raise ModelError(f"{name!r} is not the name of a type")
         return DType.of(name)
 
     @property

@@ -2,12 +2,11 @@
 
 _STRINGS = "it works on strings; do this step outside the model, and cut it off with --input"
 _HASHING = "no target has TensorFlow's hash function; cut this step off with --input"
-_FOREIGN = "it runs another framework's code; write a converter for it"
 _HISTOGRAM = "no target computes image histograms; cut this step off with --input"
+_FOREIGN = "it runs another framework's code; write a converter for it"
 
 REFUSED_LAYERS = {
     "ContrastLimitedAdaptiveHistogramEqualization": _HISTOGRAM,
-    "Equalization": _HISTOGRAM,
     "FlaxLayer": _FOREIGN,
     "HashedCrossing": _HASHING,
     "Hashing": _HASHING,

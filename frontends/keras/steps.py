@@ -110,8 +110,8 @@ class Steps:
             assert first.spec.network is not None
             return map_leaves(lambda _: next(ports), first.spec.network.outputs)
 
-        for key, call in calls.items():
-            args, kwargs = substitute((call.args, call.kwargs), Slot, port_of)
+        for key, arguments in calls.items():
+            args, kwargs = substitute((arguments.args, arguments.kwargs), Slot, port_of)
             first = steps[key][0]
             if first.forwards:
                 self._open_nested(steps[key], args, kwargs, training)

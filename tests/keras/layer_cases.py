@@ -251,6 +251,7 @@ KERAS3_ONLY = [
     case("Resizing", IMAGE, height=4, width=11, antialias=True, interpolation="bicubic"),
     case("Resizing", IMAGE, height=4, width=9, pad_to_aspect_ratio=True, fill_value=0.5),
     case("Resizing", IMAGE, "uint8", height=18, width=4, interpolation="nearest"),
+    case("Resizing", IMAGE, "uint8", height=18, width=16),
     case("CenterCrop", (None, 4, 9, 8), height=4, width=5, **FIRST),
     case("CategoryEncoding", (None, 2, 3), "int32", num_tokens=6, output_mode="one_hot"),
     case("AutoContrast", IMAGE, value_range=(-1, 3)),
@@ -259,6 +260,8 @@ KERAS3_ONLY = [
 KERAS2_ONLY = [
     conv("Conv2DTranspose", IMAGE, (3, 2), dilation_rate=2),
     conv("Conv2DTranspose", IMAGE, (3, 2), dilation_rate=3, padding="same"),
+    conv("Conv2D", VOLUME, (3, 2)),
+    case("Layer", SEQUENCE),
     case("LeakyReLU", SEQUENCE, alpha=0.05),
     case("ThresholdedReLU", SEQUENCE, theta=0.4),
     case("BatchNormalization", IMAGE, axis=[1, 3]),

@@ -2,14 +2,17 @@
 
 import json
 import zipfile
+from pathlib import Path
 
 import keras
+import numpy as np
 import pytest
 import tf_keras
 
 import irgraph
 from irgraph.frontends.keras import converters
 from tests.support.keras_models import check_model, save
+from tests.support.numerics import assert_close
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +62,37 @@ def edited(model, path, edit):
 def test_a_converter_by_class_or_by_name(k, name):
     irgraph.keras_layer(name)(gain)
     check_model(gained_model(k))
+
+
+def test_a_converter_for_a_subclassed_model_in_a_file(tmp_path):
+    class Doubler(keras.Model):
+        def call(self, x):
+            return 2 * x
+
+    model, x = Doubler(name="doubler"), np.ones((2, 3), np.float32)
+    model(x)
+    irgraph.keras_layer("Doubler")(lambda layer, x: layer.b.mul(x, 2))
+    graph = irgraph.load(save(model, tmp_path / "m.keras"))
+    assert graph.inputs[0].shape == (irgraph.symbol("batch"), 3)
+    assert_close(irgraph.evaluate(graph, x), [2 * x])
+
+
+def test_the_converter_in_the_manual():
+    class GatedScale(keras.layers.Layer):
+        def __init__(self, sharpness, init_value, **options):
+            super().__init__(**options)
+            self.sharpness = sharpness
+
+        def build(self, shape):
+            self.gamma = self.add_weight(shape=[shape[-1]])
+
+        def call(self, x):
+            return x * self.gamma * keras.ops.sigmoid(x * self.sharpness)
+
+    manual = (Path(__file__).parents[2] / "docs" / "keras.md").read_text()
+    exec(manual.partition("```python")[2].partition("```")[0], {"__name__": "manual"})
+    layer = GatedScale(sharpness=3.0, init_value=1.0)
+    check_model(keras.Sequential([keras.Input((3,)), layer]), files=[".keras"])
 
 
 def test_a_converter_for_an_activation():

@@ -1,10 +1,12 @@
 """The containers that Keras writes, and what people do to them afterwards."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import h5py
 import keras
@@ -18,6 +20,8 @@ from irgraph.frontends.keras import KerasFrontend
 from tests.support import corpus
 from tests.support.keras_models import randomize, samples_of, save
 from tests.support.numerics import assert_close
+
+ROOT = Path(__file__).parents[2]
 
 
 def small_model(k):
@@ -185,3 +189,22 @@ def test_published_models_lift(name):
     assert_close(
         irgraph.evaluate(irgraph.load(case.model, **case.options), *case.inputs), case.expected
     )
+
+
+def test_a_live_model_on_another_backend():
+    script = """
+import keras, numpy as np, irgraph
+from tests.support.keras_models import randomize
+from tests.support.numerics import assert_close
+
+ROOT = Path(__file__).parents[2]
+layers = keras.layers
+x = keras.Input((7, 6, 2))
+y = layers.BatchNormalization()(layers.Conv2DTranspose(3, (3, 2), 2, "same")(x))
+y = layers.AveragePooling2D(2)(layers.UpSampling2D(3, interpolation="bicubic")(y))
+model = randomize(keras.Model(x, layers.Dense(2)(y)))
+data = np.random.default_rng(0).normal(size=(2, 7, 6, 2)).astype("float32")
+assert_close(irgraph.evaluate(irgraph.load(model), data), [model.predict(data, verbose=0)])
+"""
+    environment = os.environ | {"KERAS_BACKEND": "torch"}
+    subprocess.run([sys.executable, "-c", script], check=True, env=environment, cwd=ROOT)

@@ -5,10 +5,7 @@ import pytest
 import tf_keras
 
 from tests.keras import layer_cases
-from tests.support.keras_models import check_model
-from tests.support.numerics import TARGETS
-
-REAL_RUNTIMES = [target for target in TARGETS if target != "numpy"]
+from tests.support.keras_models import REAL_RUNTIMES, check_model
 
 
 @pytest.mark.parametrize("case", layer_cases.COMMON + layer_cases.KERAS3_ONLY, ids=str)

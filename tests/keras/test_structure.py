@@ -7,11 +7,17 @@ import tf_keras
 
 import irgraph
 from irgraph import ops
-from tests.support.keras_models import check_model, predict, random_inputs, randomize, save
-from tests.support.numerics import TARGETS, assert_close
+from tests.support.keras_models import (
+    REAL_RUNTIMES,
+    check_model,
+    predict,
+    random_inputs,
+    randomize,
+    save,
+)
+from tests.support.numerics import assert_close
 
 both_versions = pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras3", "keras2"])
-REAL_RUNTIMES = [target for target in TARGETS if target != "numpy"]
 
 
 def block(k, name, frozen=False):
@@ -92,7 +98,45 @@ def spectral(k):
     return k.Sequential([k.Input((5, 2)), k.Sequential([wrapped, k.layers.Dense(2)])])
 
 
+def sequence_layers_in_one_list_of_weights(k):
+    layers = k.layers
+    x = k.Input((4, 5))
+    y = layers.TimeDistributed(block(k, "step", frozen=True))(x)
+    y = layers.Bidirectional(layers.GRU(3, return_sequences=True, use_bias=False))(y)
+    y = layers.MultiHeadAttention(2, 3, trainable=False)(y, y)
+    y = layers.BatchNormalization()(layers.Attention(use_scale=True)([y, y]))
+    y = layers.RNN([layers.LSTMCell(3), layers.SimpleRNNCell(2)])(y)
+    return k.Sequential([k.Input((4, 5)), k.Model(x, y)])
+
+
+def masks_into_and_out_of_nested_models(k):
+    ids, steps = k.Input((None,), dtype="int32"), k.Input((None, 3))
+    embed = k.Model(ids, k.layers.Embedding(5, 3, mask_zero=True)(ids), name="embed")
+    pool = k.Model(steps, k.layers.GlobalAveragePooling1D()(steps), name="pool")
+    x = k.Input((None,), dtype="int32")
+    return k.Model(x, pool(embed(x)))
+
+
+def part_of_another_model(k):
+    x = k.Input((5,))
+    middle = k.layers.Dense(4)(x)
+    return k.Model(middle, k.layers.Dense(2)(middle))
+
+
+def subclass_that_only_trains_differently(k):
+    class Trainer(k.Model):
+        def train_step(self, data):
+            raise NotImplementedError
+
+    x = k.Input((5,))
+    return Trainer(x, k.layers.Dense(2)(x))
+
+
 STRUCTURES = [
+    sequence_layers_in_one_list_of_weights,
+    masks_into_and_out_of_nested_models,
+    part_of_another_model,
+    subclass_that_only_trains_differently,
     nested,
     frozen_base,
     partly_thawed_base,

@@ -7,7 +7,10 @@ from pathlib import Path
 import numpy as np
 
 import irgraph
-from tests.support.numerics import assert_close, check_targets
+from tests.support.numerics import TARGETS, assert_close, check_targets
+
+REAL_RUNTIMES = [target for target in TARGETS if target != "numpy"]
+"""Give it as `without` where another test already takes the same ops to the targets."""
 
 # The first sample has these sizes where the model leaves them free; the second has the others.
 BATCH_SIZES = (2, 3)

@@ -21,10 +21,14 @@ def for_ranks(*patterns: str) -> list[str]:
     return [pattern.format(rank) for pattern in patterns for rank in (1, 2, 3)]
 
 
+def spatial_rank(layer: Layer) -> int:
+    """The digit in the name of the layer's class. One without a digit works on images."""
+    return next((int(letter) for letter in layer.kind if letter.isdecimal()), 2)
+
+
 def layout_of(layer: Layer, x: Value) -> str:
     """The order of x, after checking its rank against the one in the layer's class."""
-    digits = [int(letter) for letter in layer.kind if letter.isdecimal()]
-    if x.rank != (expected := (digits or [2])[0] + 2):
+    if x.rank != (expected := spatial_rank(layer) + 2):
         raise ModelError(f"it takes a tensor with {expected} axes, not {x.type}")
     return (axes.channels_first if layer.channels_first else axes.channels_last)(x.rank)
 

@@ -12,6 +12,7 @@ from irgraph.frontends.keras.layers.common import (
     layout_of,
     optional_bias,
     require_unquantised,
+    spatial_rank,
 )
 from irgraph.ir.axes import spatial_axes, spatial_labels
 from irgraph.ir.dims import Dim
@@ -74,6 +75,11 @@ def _channels(layer: Layer, x: Value) -> Dim:
 @keras_layer(*for_ranks("Conv{}D"))
 def convolution(layer: Layer, x: Value) -> Value:
     require_unquantised(layer)
+    leading = x.rank - spatial_rank(layer) - 1
+    if leading > 1:
+        # Keras 2 takes any number of batch axes.
+        y = convolution(layer, layer.b.reshape(x, (-1, *x.shape[leading:])))
+        return layer.b.reshape(y, (*x.shape[:leading], *y.shape[1:]))
     filters, groups = layer.config["filters"], layer.config.get("groups", 1)
     kernel = _kernel(layer, x, "kernel", _channels(layer, x) // groups, filters)
     y = _convolve(layer, x, kernel, optional_bias(layer, filters), groups)

@@ -19,9 +19,10 @@ from irgraph.ir.axes import spatial_axes
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 
-_AUGMENTATIONS = (
+AUGMENTATIONS = (
     "AugMix",
     "CutMix",
+    "Equalization",
     "MixUp",
     "Mosaic",
     "RandAugment",
@@ -65,7 +66,7 @@ def nested_input(layer: Layer, x: Any) -> Any:
     return layer.b.cast(x, layer.dtype)
 
 
-@keras_layer("Identity")
+@keras_layer("Identity", "Layer")
 def identity(layer: Layer, inputs: Any) -> Any:
     def keep(x: Value) -> Value:
         return layer.with_mask(x, layer.mask_of(x) if layer.version >= 3 else None)
@@ -104,7 +105,7 @@ def noise(layer: Layer, x: Value) -> Value:
     return x
 
 
-@keras_layer(*_AUGMENTATIONS)
+@keras_layer(*AUGMENTATIONS)
 def augmentation(layer: Layer, inputs: Any) -> Any:
     require_inference(layer)
     layer.config.take_all()

@@ -148,6 +148,8 @@ def group_normalization(layer: Layer, x: Value) -> Value:
         raise UnsupportedError("statistics under a mask are not supported")
     axis = normalize_axis(config.get("axis", -1), x.rank)
     channels = x.shape[axis]
+    if not isinstance(channels, int):
+        raise ModelError("the size of its channel axis must be fixed; give it with --input")
     scale, bias = _scale_and_bias(layer, x, [channels])
     last = b.move_axis(x, axis, -1) if axis != 1 else x
     image = last if 3 <= x.rank <= 5 else _as_sequence(b, last, axis == 1)
