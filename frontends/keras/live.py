@@ -173,7 +173,8 @@ class _Reader:
             return node.arguments.args, node.arguments.kwargs
         # As a file has them: the first argument alone, and the others by name.
         first, args, kwargs = layer._call_spec.split_out_first_arg(node.call_args, node.call_kwargs)
-        return (first,), dict(zip(layer._call_spec.arg_names[1:], args, strict=False)) | kwargs
+        names = layer._call_spec.arg_names[1:]
+        return (first, *args[len(names) :]), dict(zip(names, args, strict=False)) | kwargs
 
     def _plain(self, item: Any, symbolic: Any = None) -> Any:
         """Keras's containers, shapes, dtypes and tensors as those of Python and NumPy."""

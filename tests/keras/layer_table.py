@@ -39,9 +39,11 @@ KERAS3_AUGMENTATIONS = [kind for kind in AUGMENTATIONS if hasattr(keras.layers, 
 
 
 def augmenting(kind):
-    """In a Pipeline, since Keras cannot record every one of them directly."""
     layer = getattr(keras.layers, kind)(**AUGMENTATION_OPTIONS.get(kind, {}))
-    return case("Pipeline", (None, 8, 6, 3), layers=[keras.layers.Rescaling(2), layer]).build(keras)
+    # Keras finds the shape by tracing the training code, which takes minutes for some of these.
+    layer.compute_output_spec = lambda x, **options: keras.KerasTensor(x.shape)
+    x = keras.Input((8, 6, 3))
+    return keras.Model(x, layer(x))
 
 
 def layer_classes():

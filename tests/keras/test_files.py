@@ -196,8 +196,6 @@ def test_a_live_model_on_another_backend():
 import keras, numpy as np, irgraph
 from tests.support.keras_models import randomize
 from tests.support.numerics import assert_close
-
-ROOT = Path(__file__).parents[2]
 layers = keras.layers
 x = keras.Input((7, 6, 2))
 y = layers.BatchNormalization()(layers.Conv2DTranspose(3, (3, 2), 2, "same")(x))

@@ -123,20 +123,10 @@ def part_of_another_model(k):
     return k.Model(middle, k.layers.Dense(2)(middle))
 
 
-def subclass_that_only_trains_differently(k):
-    class Trainer(k.Model):
-        def train_step(self, data):
-            raise NotImplementedError
-
-    x = k.Input((5,))
-    return Trainer(x, k.layers.Dense(2)(x))
-
-
 STRUCTURES = [
     sequence_layers_in_one_list_of_weights,
     masks_into_and_out_of_nested_models,
     part_of_another_model,
-    subclass_that_only_trains_differently,
     nested,
     frozen_base,
     partly_thawed_base,
@@ -174,6 +164,18 @@ def test_values_and_weights_keep_their_names_and_shared_weights_are_one(tmp_path
     constants = [node.op for node in graph if isinstance(node.op, ops.Constant)]
     assert len({op.data for op in constants if op.weight == "tower/dense/kernel"}) == 1
     assert graph.count_ops()["batch_norm"] == 4
+
+
+@both_versions
+def test_a_live_subclass_that_only_trains_differently_is_not_traced(k):
+    class Trainer(k.Model):
+        def train_step(self, data):
+            raise NotImplementedError
+
+    x = k.Input((5,))
+    model = Trainer(x, k.layers.Dense(2)(x))
+    assert irgraph.inspect(model).format == "live Keras model"
+    check_model(model, files=[], without=REAL_RUNTIMES)
 
 
 def test_a_live_model_is_copied_and_not_changed():
