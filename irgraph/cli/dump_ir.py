@@ -81,7 +81,8 @@ def command(
     pipeline = _pipeline(target, lowering, bool(before or after or after_all or diff or stats))
     if before or after:
         pipeline = Pipeline(pipeline.passes[: pipeline.index(before or after or "") + bool(after)])
-    for path in (out, Path(f"{out}{SIDECAR_SUFFIX}")) if out else ():
+    at_risk = [out, Path(f"{out}{SIDECAR_SUFFIX}")] if out else []
+    for path in after_all.glob("[0-9]*-*.ir") if after_all else at_risk:
         refuse_overwriting(path, [model, source["weights"]])
     graph = irgraph.load(model, **source)
     steps = stages(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from irgraph.ir.axes import Permutation, invert, permutation_between
+from irgraph.ir.axes import Permutation, channels_last, invert, permutation_between
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.types import Array
 from irgraph.pipelines import Pipeline
@@ -43,7 +43,7 @@ class Boundary:
 
 def _changes(before: Iterable[Value], after: Iterable[Value]) -> dict[int, Permutation]:
     return {
-        index: permutation_between(old.type.axes, new.type.axes)
+        index: permutation_between(channels_last(old.rank), new.type.axes)
         for index, (old, new) in enumerate(zip(before, after, strict=True))
         if old.type.axes != new.type.axes
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -111,7 +112,11 @@ class Investigation:
         before, reordered = lifted, False
         steps: list[tuple[float, str]] = []
         for each in self._result.pipeline.passes:
-            run_pass(each, graph := before.graph.copy())
+            graph = before.graph.copy()
+            parts = _parts(graph)
+            run_pass(each, graph)
+            if all(a is b for a, b in itertools.zip_longest(parts, _parts(graph))):
+                continue
             reordered = reordered or each.name == REORDERING_PASS
             after = self._evaluate(graph, reordered=reordered)
             stage, error = f"pass {each.name}", after.error(before.outputs)
@@ -119,7 +124,7 @@ class Investigation:
                 return self._in_pass(stage, before, after)
             steps.append((error, stage))
             before = after
-        return Fault(max(steps)[1], None, _GRADUAL)
+        return Fault(max(steps, default=(0, "pipeline"))[1], None, _GRADUAL)
 
     def _in_pass(self, stage: str, before: _Run, after: _Run) -> Fault:
         for old, new in self._changed_values(before, after):
@@ -178,6 +183,13 @@ class Investigation:
             return Fault("backend", None, _GRADUAL)
         detail = f"error {errors[first]:.1e} in its {nodes[first].op.mnemonic}"
         return Fault("backend", _layer(nodes[first].result), detail)
+
+
+def _parts(graph: Graph) -> list[object]:
+    """The objects of which a pass must replace one to change what the graph computes."""
+    graphs = [graph, *(region for node in graph.walk() for region in node.op.regions)]
+    ends = (value for each in graphs for value in (*each.inputs, *each.outputs))
+    return [*ends, *(node.op for node in graph.walk())]
 
 
 def _prefix(graph: Graph, nodes: list[Node], last: int) -> tuple[Graph, list[Value]]:

@@ -146,7 +146,9 @@ def test_wrong_usage(cli, network, flags, message):
 def test_the_source_is_never_overwritten(cli, network):
     before = network.read_bytes()
     assert cli("dump-ir", network, "-o", network)[0] == 1
-    assert network.read_bytes() == before
+    earlier = network.rename(network.with_name("00-lifted.ir"))
+    assert cli("dump-ir", earlier, "--after-all", earlier.parent)[0] == 1
+    assert earlier.read_bytes() == before
 
 
 def test_passes_lists_descriptions_and_options(cli):

@@ -152,6 +152,16 @@ def test_seeded_inputs_fit_the_model():
     assert irgraph.compile(graph, "onnx").verify().error == 0
 
 
+def test_indices_that_a_loop_looks_up_stay_in_range():
+    graph = parse("""graph(%ids: i64[40,n]) {
+      %rows = scan(sequences=[%ids], body=graph(%id: i64[n]) {
+        %table: f32[3,2] = constant(random)
+        %row = gather(%table, %id)
+        return %row })
+      return %rows }""")
+    assert set(seeded_samples(graph, 0)[0][0].flat) == {0, 1, 2}
+
+
 @pytest.mark.parametrize(
     ("found", "expected", "error"),
     [

@@ -115,6 +115,8 @@ def test_a_large_graph_is_drawn_without_overlaps(cli, tmp_path):
         type("joined_1");
         seen.found = [get("matches").textContent, texts(".selected text")[1]];
         seen.goesThere = isVisible(all(".node.selected")[0]);
+        get("search").dispatchEvent(new KeyboardEvent("keydown", {key: "Enter", bubbles: true}));
+        seen.next = texts(".selected text")[1];
         get("fit").click();
         seen.fits = all(".node rect").every(isVisible);
         """,
@@ -125,5 +127,6 @@ def test_a_large_graph_is_drawn_without_overlaps(cli, tmp_path):
         "startsAtInput": True,
         "found": ["11 found", "joined_1"],
         "goesThere": True,
+        "next": "joined_10",
         "fits": True,
     }

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import re
 import typing
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any, Final
 
 from irgraph.ir.axes import Permutation
@@ -51,9 +51,10 @@ def is_inline(tensor: Tensor) -> bool:
     return tensor.size <= _INLINE_ELEMENTS and not isinstance(tensor, AbsentTensor)
 
 
-@cache
-def field_types(kind: type) -> Mapping[str, Any]:
-    return typing.get_type_hints(kind, localns=_FIELD_TYPES)
+field_types: Callable[[type[Op]], Mapping[str, Any]] = cache(
+    partial(typing.get_type_hints, localns=_FIELD_TYPES)
+)
+"""The annotations of an op's fields, resolved."""
 
 
 def is_tuple(declared: object) -> bool:
