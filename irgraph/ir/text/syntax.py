@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any, Final
 
@@ -51,10 +51,12 @@ def is_inline(tensor: Tensor) -> bool:
     return tensor.size <= _INLINE_ELEMENTS and not isinstance(tensor, AbsentTensor)
 
 
-field_types: Callable[[type[Op]], Mapping[str, Any]] = cache(
-    partial(typing.get_type_hints, localns=_FIELD_TYPES)
-)
-"""The annotations of an op's fields, resolved."""
+def field_types(kind: type) -> Mapping[str, Any]:
+    """The annotations of an op's fields, resolved."""
+    return _resolved(kind)
+
+
+_resolved = cache(partial(typing.get_type_hints, localns=_FIELD_TYPES))
 
 
 def is_tuple(declared: object) -> bool:
