@@ -1,3 +1,6 @@
+import pytest
+
+import irgraph
 from irgraph.testing import check_pass
 
 POOL = "kernel=[2,2], strides=[1,1]"
@@ -87,9 +90,34 @@ def test_channels_last_is_the_mirror_image():
     )
 
 
-def test_only_images_and_sequences_change_at_the_boundary():
-    check_pass(
-        ["channels-first-io", "assign-layout"],
-        "graph(%x: f32[N:2,T:5,C:3], %k: f32[2,5,4]) { %y = relu(%x)  return %y, %k }",
-        "graph(%x: f32[N:2,C:3,T:5], %k: f32[2,5,4]) { %y = relu(%x)  return %y, %k }",
+@pytest.mark.parametrize(
+    ("source", "wanted"),
+    [
+        ("f32[N:2,T:5,C:3]", "NCT"),
+        ("f32[2,5,3]", "NCT"),
+        ("f32[N:2,W:5,C:3]", "NCT"),
+        ("u8[2,4,5,3]", "NCHW"),
+        ("f32[2,6,H:4,W:5,C:3]", "NCDHW"),
+        ("i32[2,5,3]", "___"),
+        ("f32[2,5]", "__"),
+        ("f32[N:2,C:3,T:5]", "NCT"),
+        ("f32[T:5,N:2,C:3]", "TNC"),
+    ],
+)
+def test_only_images_and_sequences_change_at_the_boundary(source, wanted):
+    graph = irgraph.parse(f"graph(%x: {source}) {{ %y = add(%x, %x)  return %y }}")
+    result = irgraph.compile(graph, "onnx", io_layout="channels_first")
+    assert [value.type.axes for value in (*result.graph.inputs, *result.graph.outputs)] == [
+        wanted
+    ] * 2
+    assert "transpose" not in result.graph.count_ops()
+    result.verify()
+
+
+def test_a_channels_first_model_keeps_its_unlabelled_output():
+    graph = irgraph.parse(
+        f"""graph(%x: f32[2,3,7,5]) {{
+          %a = max_pool(%x, layout=NCHW, {POOL})  %y = reshape(%a, shape=[2,6,3,4])  return %y }}"""
     )
+    result = irgraph.compile(graph, "onnx", io_layout="channels_first")
+    assert result.graph.outputs[0].shape == (2, 6, 3, 4)
