@@ -8,7 +8,7 @@ from functools import partial, reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
-from irgraph import Builder, RewritePass, Rewriter, RuleFunction, Value, ops
+from irgraph import Builder, DType, RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.ir import dims
 from irgraph.ir.op import misordered_operands
 from irgraph.passes.recurrent_cells import Cell, CellReader, outside, plain
@@ -162,14 +162,18 @@ class _Loop:
             self._last[state] = value
             del self.pending[state]
 
-    def _twin(self, state: Value) -> Value | None:
-        """The h that a state always equals. Keras carries its last output beside its h."""
+    def _follows(self, state: Value) -> Value | None:
+        """The new h that a state takes in each step. Keras carries its last output beside its h."""
         new, conditions = self._unmask(self._updates[state], state)
-        if new not in self._cells or conditions != self._conditions:
+        return new if new in self._cells and conditions == self._conditions else None
+
+    def _twin(self, state: Value) -> Value | None:
+        """The h that a state always equals."""
+        if (new := self._follows(state)) is None:
             return None
         h = self._cells[new][0]
         start_alike = all(self._is_zero(self.initial[each]) for each in (state, h))
-        return h if state is h or start_alike or not conditions else None
+        return h if state is h or start_alike or self._mask is None else None
 
     def last(self, state: Value) -> Value | None:
         """The state after the loop."""
@@ -187,9 +191,18 @@ class _Loop:
             history, b = self._cells[new][1], self._b
             return b.where(b.expand_dims(self._mask, 2), history, 0) if self._mask else history
         for state, update in self._updates.items():
-            if self._unmask(value, state) == self._unmask(update, state) and self._twin(state):
-                return self._cells[self._unmask(update, state).new][1]
+            is_update = self._unmask(value, state) == self._unmask(update, state)
+            if is_update and (followed := self._follows(state)):
+                return self._history_of(state, self._cells[followed][1])
         return None
+
+    def _history_of(self, state: Value, history: Value) -> Value:
+        """A state may start otherwise than its h, and then differs until a step is not masked."""
+        if self._mask is None or self._twin(state):
+            return history
+        b = self._b
+        taken = b.emit(ops.CumSum(b.cast(self._mask, DType.F32), 0, False, self._op.reverse))
+        return b.where(b.expand_dims(b.less(0, taken), 2), history, self.initial[state])
 
 
 def _same_rows(x: Value, h: Value) -> bool:

@@ -70,6 +70,7 @@ LOOPS = {
     "index_by_counter": index_by_counter,
     "unused_variable": unused_variable,
     "nested": nested,
+    "vectorized": lambda x: tf.vectorized_map(lambda i: x[i] @ W, tf.range(tf.shape(x)[0])),
 }
 
 
@@ -193,7 +194,7 @@ KERAS_LAYERS = {
     "rnn": ("rnn", False, lambda k: k.SimpleRNN(4, **ALL)),
     "stacked": ("gru lstm", True, lambda k: k.RNN([k.GRUCell(2), k.LSTMCell(4)], True)),
     "other_activation": ("scan", False, lambda k: k.LSTM(4, "gelu")),
-    "masked_with_state": ("scan", True, lambda k: with_state(k.GRU(2, return_sequences=True))),
+    "masked_with_state": ("gru", True, lambda k: with_state(k.GRU(2, return_sequences=True))),
 }
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from irgraph import ops
 from irgraph.frontends.tensorflow.converters import tf_op
 from irgraph.frontends.tensorflow.operation import TFOp
+from irgraph.ir.axes import normalize_axis
 from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
@@ -21,7 +22,12 @@ _NUMERIC: dict[str, type[ops.Reduce]] = {
 
 
 def _reduce(op: TFOp, b: Builder, kind: type[ops.Reduce], x: Value, axes: Value) -> Value:
-    return b.reduce(kind, x, op.integers(axes), op.attribute("keep_dims", False))
+    keeps = op.attribute("keep_dims", False)
+    positions = {normalize_axis(axis, x.rank) for axis in op.integers(axes)}
+    if all(x.shape[axis] == 1 for axis in positions):
+        # Nothing is combined, so a size stays known, as in the length of a vectorized_map.
+        return x if keeps else b.squeeze(x, positions)
+    return b.reduce(kind, x, positions, keeps)
 
 
 @tf_op(*_NUMERIC)
