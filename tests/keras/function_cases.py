@@ -77,8 +77,11 @@ KERAS_OPS = {
         *lines("""
             ops.mean(i, 1); ops.max(x, (1, 2), initial=3.0); ops.moments(s, [1, 2], keepdims=True)
             ops.average(x, 1, weights=p); ops.norm(x, 1, 1); ops.norm(x, 3, -1, True)
-            ops.norm(x, np.inf, 1); ops.norm(x[0]); ops.cumsum(s, 1); ops.cumprod(x, 1); ops.diff(s, 2, 1)
-            ops.top_k(x, 2); ops.sort(x, 1); ops.argsort(x)
+            ops.norm(x, np.inf, 1); ops.norm(x[0])
+            ops.cumsum(s, 1); ops.cumprod(x, 1); ops.diff(s, 2, 1)
+            ops.top_k(x, 2); ops.sort(x, 1); ops.argsort(x); ops.quantile(s, 0.3, 1)
+            ops.percentile(x, 80, (1, 2)); ops.nansum(ops.log(x), 1)
+            ops.nanmean(ops.log(x), (1, 2))
         """),
     ],
     "shapes": lines("""
@@ -112,7 +115,7 @@ KERAS_OPS = {
         ops.dot(s, w(2, 6, 3)); ops.dot(s, w(6, 3)); ops.tensordot(x, w(5, 6, 2))
         ops.tensordot(x, w(3, 5), [[1], [1]]); ops.inner(s, w(4, 6)); ops.outer(x[0, 0], y[0])
         ops.vdot(x, y); ops.einsum("btc,bkc->bkt", s, x); ops.einsum("...c,cd", s, w(6, 2))
-        ops.cdist(s, x)
+        ops.cdist(s, x); ops.cross(x[..., :3], y[..., 3:]); ops.segment_sum(x[0], i[0], 6)
     """),
     "activations": [
         *each("ops.F(x * 3)", "relu relu6 sigmoid softplus softsign silu swish log_sigmoid elu"),
@@ -136,8 +139,8 @@ KERAS_OPS = {
         ops.separable_conv(m, w(3, 2, 3, 2), w(1, 1, 6, 4), padding="same")
         ops.conv_transpose(m, w(3, 2, 4, 3), 2, "same"); ops.space_to_depth(f[:, 1:], 2)
         ops.depth_to_space(ops.tile(m, (1, 1, 1, 4)), 2)
-        ops.dot_product_attention(f, f[:, :4, :2], f[:, 3:, :2], is_causal=True)
-        ops.dot_product_attention(f, f, f * f, f[:, :1, None, :7, 0], f[:, None, :, :7, 1] > 0.5, 2.0)
+        ops.dot_product_attention(f, f[:, :4, :2], f[:, 3:, :2], scale=2.0, is_causal=True)
+        ops.dot_product_attention(f, f, f * f, f[:, None, :, :7, 0], f[:, None, :, :7, 1] > 0.5)
     """),
     "images": lines("""
         ops.image.resize(m, (5, 13)); ops.image.resize(m, (5, 13), "nearest")
@@ -165,7 +168,8 @@ TENSORFLOW = {
         x + y; 2 - x; x * w(6); x / p; p ** x; -x; abs(x); x // p; x % p; i + 1; (i - 3) // 2
         x < y; x <= 0.5; x > y; x >= y; (x > 0) & (y > 0); (x > 0) | (y > 0)
         (x > 0) ^ (y > 0); ~(x > 0); x @ w(6, 4); s[:, -1]; s[:, 1:-2, ::2]; s[..., None, 3]
-        s[:, ::-1]; s[:, : tf.shape(s)[1] - 3]; s[:, : tf.shape(s)[1] - 10]; s[:, tf.shape(s)[1] // 2]
+        s[:, ::-1]; s[:, : tf.shape(s)[1] - 3]; s[:, : tf.shape(s)[1] - 10]
+        s[:, tf.shape(s)[1] // 2]
     """),
     "mathematics": [
         *each("tf.math.F(x)", "exp expm1 sin cos tanh sinh cosh atan asinh erf erfc floor ceil"),
@@ -207,7 +211,8 @@ TENSORFLOW = {
         *lines("""
             tf.nn.gelu(x, True); tf.nn.leaky_relu(x, 0.4); tf.nn.log_softmax(x, 1)
             tf.nn.bias_add(x, w(6)); tf.matmul(s, x, transpose_b=True); tf.tensordot(s, w(6, 2), 1)
-            tf.signal.frame(s, 4, 3, True, 2.0, 1); tf.nn.depth_to_space(tf.tile(m, [1, 1, 1, 4]), 2)
+            tf.signal.frame(s, 4, 3, True, 2.0, 1)
+            tf.nn.depth_to_space(tf.tile(m, [1, 1, 1, 4]), 2)
             tf.nn.space_to_depth(f[:, 1:], 2); tf.image.resize(m, [5, 13], "area")
             tf.image.resize(m, tf.shape(m)[1:3] * 2); tf.image.rgb_to_grayscale(m)
             tf.image.grayscale_to_rgb(m[..., :1]); tf.image.flip_left_right(m)
@@ -238,7 +243,8 @@ BACKEND = {
             K.repeat(x[:, 0], 3); K.repeat_elements(x, 2, 1); K.tile(x, [1, 2, 1])
             K.dot(s, K.constant(w(6, 2))); K.batch_dot(s, x, 2); K.batch_dot(x[:, 0], y[:, 1])
             K.batch_dot(x, K.permute_dimensions(s, (0, 2, 1))); K.gather(K.constant(w(5, 2)), i)
-            K.resize_images(m, 2, 3, "channels_last", "bilinear"); K.arange(K.shape(s)[1])
+            K.resize_images(m, 2, 3, "channels_last", "bilinear")
+            K.arange(6.0, dtype=x.dtype) + x
             K.conv2d(m, K.constant(w(3, 2, 3, 4)), padding="same")
         """),
     ],

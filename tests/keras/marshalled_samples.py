@@ -23,7 +23,8 @@ def keywords(x):
     return K.concatenate([K.sum(x, axis=-1, keepdims=True), tf.nn.relu(x)], axis=2)
 
 def lists(x):
-    return K.reshape(K.permute_dimensions(x, [0, 2, 1]), (-1, *K.int_shape(x)[1:])) * [1, 2, 3, 4, 5, 6]
+    y = K.permute_dimensions(x, [0, 2, 1])
+    return K.reshape(y, (-1, *K.int_shape(x)[1:])) * [1, 2, 3, 4, 5, 6]
 
 def statements(x, gain=3.0):
     "A docstring."

@@ -97,6 +97,11 @@ def test_keras1_stores_a_character_for_each_byte(alone, load):
     assert_close(irgraph.evaluate(graph, X), [FUNCTIONS["arithmetic"](X)])
 
 
+def test_a_quotient_of_free_sizes_keeps_the_type(load):
+    graph = load(function=dumped("lambda x: x * (x.shape[0] / 2)"))
+    assert_close(irgraph.evaluate(graph, X), [X * np.float32(1.5)])
+
+
 def test_more_constants_than_one_byte_can_number(load):
     graph = load(function=dumped("; ".join(f"y = {n}.5" for n in range(300)) + "; return x * y"))
     assert_close(irgraph.evaluate(graph, X), [X * np.float32(299.5)])

@@ -301,14 +301,24 @@ def test_mixed_precision_keeps_its_casts():
 class _OwnCell(keras.layers.Layer):
     state_size = 4
 
+    def build(self, shape):
+        self.gain = self.add_weight((4,))
+
     def call(self, x, states):
-        return x, states
+        h = keras.ops.sin(x + states[0] * self.gain)
+        return h, [h]
+
+
+def test_a_custom_cell_is_traced_if_live_and_refused_in_a_file(tmp_path):
+    model = model_of(keras, lambda L, x: L.RNN(_OwnCell(), **ALL)(x))
+    check_model(model, files=[])
+    with pytest.raises(irgraph.UnsupportedError, match="_OwnCell is not one of Keras's"):
+        irgraph.load(save(model, tmp_path / "model.keras"))
 
 
 @pytest.mark.parametrize(
     ("package", "body", "message"),
     [
-        (keras, lambda L, x: L.RNN(_OwnCell())(x), "_OwnCell is not one of Keras's"),
         (tf_keras, lambda L, v: L.ConvLSTM2D(2, 1)(L.Masking()(v)), "one flag for each step"),
         (tf_keras, lambda L, x: heads(L, dropout=0.5)(x, x, training=True), "dropout is random"),
         (tf_keras, lambda L, x: L.GRU(2, dropout=0.5)(x, training=True), "dropout is random"),

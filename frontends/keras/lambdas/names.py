@@ -117,9 +117,10 @@ def exported_symbol(item: object) -> Symbol | None:
     """The public name of one of Keras's or TensorFlow's own functions."""
     if not isinstance(item, FunctionType):
         return None
+    own_name = item.__name__
     for module in ("keras.ops", "keras.ops.image", "keras.activations", "tf_keras.activations"):
-        if getattr(sys.modules.get(module), item.__name__, None) is item:
-            return Symbol(f"{resolve(module).path}.{item.__name__}")
+        if getattr(sys.modules.get(module), own_name, None) is item:
+            return Symbol(f"{resolve(module).path}.{own_name}")
     for name in vars(item).get("_tf_api_names", ()):
         found: Any = sys.modules.get("tensorflow")
         for part in name.split("."):

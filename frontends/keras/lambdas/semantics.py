@@ -66,7 +66,8 @@ _OF_CONSTANTS: Mapping[str, Callable[..., Any]] = {
     "builtins.float": float,
     "builtins.int": int,
 }
-# These were different functions in TensorFlow 1, which wrote files up to Keras 2.3.
+# A file of an older Keras does not say which TensorFlow it ran on.
+_ONLY_ON_TENSORFLOW_2 = (2, 4)
 _CHANGED_IN_TENSORFLOW_2 = ("tf.image.resize",)
 
 
@@ -86,6 +87,8 @@ def binary(layer: Layer, symbol: str, left: Any, right: Any) -> Any:
         return on_constants(left, right)
     if any(isinstance(item, Value | FreeSize) for item in pair):
         _check_tensor_operator(layer, symbol, pair)
+        if symbol == "/" and not any(isinstance(item, Value) for item in pair):
+            on_tensors = "ops.divide"  # TensorFlow's quotient would turn what it meets to float64.
         return call(layer, on_tensors, left, right)
     if symbol == "+" and all(isinstance(item, list | tuple) for item in pair):
         return type(left)((*left, *right))
@@ -107,7 +110,7 @@ def _check_tensor_operator(layer: Layer, symbol: str, pair: Sequence[Any]) -> No
         x.dtype is not DType.BOOL for x in pair if isinstance(x, Value)
     ):
         raise UnsupportedError(f"it applies {symbol} to the bits of integers")
-    if symbol in ("==", "!=") and layer.dialect.predates(2, 3):
+    if symbol in ("==", "!=") and layer.dialect.predates(*_ONLY_ON_TENSORFLOW_2):
         raise UnsupportedError(f"in TensorFlow 1, {symbol} did not compare the elements of tensors")
 
 
@@ -183,7 +186,7 @@ def invoke(layer: Layer, callee: Any, args: Sequence[Any], kwargs: Mapping[str, 
         case Symbol(path) if path.partition(".")[0] in ("builtins", "math", "np") and not kwargs:
             return _call_python(layer, path, args)
         case Symbol(path):
-            if path in _CHANGED_IN_TENSORFLOW_2 and layer.dialect.predates(2, 4):
+            if path in _CHANGED_IN_TENSORFLOW_2 and layer.dialect.predates(*_ONLY_ON_TENSORFLOW_2):
                 raise UnsupportedError(f"{path} differs between TensorFlow 1 and 2")
             return function(path)(layer, args, kwargs)
     raise UnsupportedError("it calls something that is not a library's function")

@@ -22,6 +22,7 @@ from irgraph.ops.recurrent import RECURRENT_ACTIVATIONS, gru_step, lstm_step, re
 Run: TypeAlias = Callable[[Sequence[Value | None], Value | None, bool], tuple[Value, ...]]
 """From (initial states, mask, reverse) to the results of an `ops.Recurrent`."""
 
+_OPS: dict[str, type[ops.Recurrent]] = {"LSTM": ops.LSTM, "GRU": ops.GRU, "SimpleRNN": ops.RNN}
 _OP_ACTIVATIONS = {"keras2_hard_sigmoid": "hard_sigmoid_0.2", "leaky_relu": "leaky_relu_0.2"}
 _WITHOUT_EFFECT = (
     *("implementation", "use_cudnn", "enable_caching_device"),
@@ -45,7 +46,7 @@ def cell_layers(layer: Layer) -> list[Layer]:
         return cell_layers(layer.inner("cell"))
     if layer.kind == "StackedRNNCells":
         return [cell for inner in layer.inner_list("cells") for cell in cell_layers(inner)]
-    if layer.spec.is_custom or _family(layer) not in ("LSTM", "GRU", "SimpleRNN", "ConvLSTM"):
+    if layer.spec.is_custom or _family(layer) not in (*_OPS, "ConvLSTM"):
         raise UnsupportedError(
             f"{layer.kind} is not one of Keras's recurrent layers or cells; "
             "supply a converter for the whole layer, by its name"
@@ -72,7 +73,7 @@ def read_cell(layer: Layer, x: Value) -> Cell:
     if x.rank != 3:
         raise ModelError(f"it takes a batch of sequences of vectors, not {x.type}")
     b, units = layer.b, layer.config["units"]
-    kind = {"LSTM": ops.LSTM, "GRU": ops.GRU, "SimpleRNN": ops.RNN}[_family(layer)]
+    kind = _OPS[_family(layer)]
     width = kind.gate_count * units
     kernel = layer.weight("kernel", (x.shape[2], width))
     recurrent = layer.weight("recurrent_kernel", (units, width))

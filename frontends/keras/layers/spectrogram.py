@@ -44,7 +44,8 @@ def short_time_transform(
     def basis() -> Array:
         turns = np.outer(np.arange(fft_length), np.arange(bins)) % fft_length
         angles = turns * (-2 * np.pi / fft_length)
-        return (np.hstack([np.cos(angles), np.sin(angles)]) * weights[:, None])[:, None]
+        waves: Array = np.hstack([np.cos(angles), np.sin(angles)]) * weights[:, None]
+        return waves[:, None]
 
     if center:
         x = b.pad(x, {-1: (fft_length // 2, fft_length // 2)}, "reflect")

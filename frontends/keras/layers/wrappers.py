@@ -19,7 +19,9 @@ def time_distributed(layer: Layer, inputs: Any) -> Any:
     if any(spec.config.get("stateful") for spec in inner.spec.walk()):
         raise UnsupportedError("it wraps a stateful layer, which each step would change")
     batch, length = flatten(inputs)[0].shape[:2]
-    mask = flatten(layer.mask)[0]
+    mask: Value | None = flatten(layer.mask)[0]
+    if mask and layer.version < 3 and isinstance(batch, int) and inner.spec.is_custom:
+        raise UnsupportedError("with a mask and a fixed batch, it runs a custom layer in a loop")
 
     def merged(x: Value | None) -> Value | None:
         return x and b.reshape(x, (batch * length, *x.shape[2:]))

@@ -205,3 +205,12 @@ def _digitize(b: Builder, x: Value, bins: Any) -> Value:
     x, edges = promote(b, x, bins)
     passed = b.emit(ops.LessEqual(edges, b.expand_dims(x, -1)))
     return b.reduce(ops.ReduceSum, b.cast(passed, DType.I32), [-1])
+
+
+@define("ops.segment_sum tf.unsorted_segment_sum")
+def _segment_sum(
+    b: Builder, data: Value, segment_ids: Indices, num_segments: Size, sorted: bool = False
+) -> Value:
+    members = b.cast(_matches(b, b.reshape(segment_ids, [-1]), num_segments, 0), data.dtype)
+    sums = b.emit(ops.MatMul(members, b.reshape(data, (members.shape[1], -1))))
+    return b.reshape(sums, (num_segments, *data.shape[segment_ids.rank :]))

@@ -7,6 +7,8 @@ from collections import Counter
 from typing import Any
 
 from irgraph import ops
+from irgraph.errors import UnsupportedError
+from irgraph.frontends.keras.layer import Layer
 from irgraph.frontends.keras.layers.merging import batch_dot
 from irgraph.frontends.keras.operations.arguments import (
     Floats,
@@ -14,6 +16,7 @@ from irgraph.frontends.keras.operations.arguments import (
     Operand,
     as_ints,
     axes_of,
+    piece_count,
     plain,
     promote,
 )
@@ -58,8 +61,10 @@ def _matmul_of_transposes(
 def _tensordot(b: Builder, x1: Operand, x2: Operand, axes: Any = 2) -> Value:
     x, y = promote(b, x1, x2)
     axes = plain(axes)
-    pair = (list(range(-axes, 0)), list(range(axes))) if isinstance(axes, int) else axes
-    left, right = (axes_of(v, as_ints(b, listed)) for v, listed in zip((x, y), pair, strict=True))
+    if isinstance(axes, int):
+        leading = list(range(piece_count(axes)))
+        axes = [axis - axes for axis in leading], leading
+    left, right = (axes_of(v, as_ints(b, listed)) for v, listed in zip((x, y), axes, strict=True))
     rows = [axis for axis in range(x.rank) if axis not in left]
     columns = [axis for axis in range(y.rank) if axis not in right]
 
@@ -96,9 +101,11 @@ def _flat_dot(b: Builder, x1: Operand, x2: Operand) -> Value:
 
 
 @define("K.batch_dot")
-def _batch_dot(b: Builder, x: Floats, y: Floats, axes: Ints | None = None) -> Value:
+def _batch_dot(layer: Layer, x: Floats, y: Floats, axes: Ints | None = None) -> Value:
+    if max(x.rank, y.rank) > 3 and layer.dialect.predates(2, 4):
+        raise UnsupportedError("before Keras 2.4, batch_dot of more than 3 axes had two meanings")
     pair = (x.rank - 1, max(y.rank - 2, 1)) if axes is None else (axes[0], axes[-1])
-    return batch_dot(b, x, y, pair)
+    return batch_dot(layer.b, x, y, pair)
 
 
 @define("ops.einsum tf.einsum(equation)")
@@ -116,3 +123,25 @@ def _einsum(b: Builder, subscripts: str, *operands: Operand) -> Value:
 @define("ops.cdist")
 def _distances(b: Builder, x: Floats, y: Floats) -> Value:
     return norm(b, b.sub(b.expand_dims(x, -2), b.expand_dims(y, -3)), axis=(-1,))
+
+
+@define("ops.cross tf.cross(a, b)")
+def _cross(
+    b: Builder,
+    x1: Operand,
+    x2: Operand,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
+) -> Value:
+    *sources, target = (axisa, axisb, axisc) if axis is None else (axis, axis, axis)
+    u, v = (
+        [b.index(x, source, position) for position in range(piece_count(x.shape[source]))]
+        for x, source in zip(promote(b, x1, x2), sources, strict=True)
+    )
+    if (len(u), len(v)) != (3, 3):
+        raise UnsupportedError("a cross product is supported for vectors of 3 elements")
+    return b.stack(
+        [b.sub(b.mul(u[k - 2], v[k - 1]), b.mul(u[k - 1], v[k - 2])) for k in range(3)], target
+    )

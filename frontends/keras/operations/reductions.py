@@ -20,7 +20,7 @@ from irgraph.frontends.keras.operations.arguments import (
     piece_count,
     promote,
 )
-from irgraph.frontends.keras.operations.arithmetic import absolute, exp, log, sqrt, square
+from irgraph.frontends.keras.operations.arithmetic import absolute, exp, is_nan, log, sqrt, square
 from irgraph.frontends.keras.operations.table import define
 from irgraph.ir import dims
 from irgraph.ir.builder import Builder
@@ -254,12 +254,56 @@ def _argsort(
     return _ordered(b, x, axis, direction)[1]
 
 
-@define("ops.median")
-def _median(b: Builder, x: Floats, axis: Ints | None = None, keepdims: bool = False) -> Value:
+@define("ops.quantile")
+def _quantile(
+    b: Builder,
+    x: Floats,
+    q: float,
+    axis: Ints | None = None,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Value:
+    if method != "linear" or not 0 <= q <= 1:
+        raise UnsupportedError("only a linear quantile between 0 and 1 is supported")
     reduced = axes_of(x, axis)
     kept = [other for other in range(x.rank) if other not in reduced]
     count = dims.product(x.shape[position] for position in reduced)
     lines = b.reshape(b.transpose(x, kept + reduced), [*(x.shape[a] for a in kept), count])
-    ordered = sort(b, lines)
-    middle = b.div(b.add(*(b.index(ordered, -1, (count - end) // 2) for end in (0, 1))), 2)
-    return b.expand_dims(middle, *reduced) if keepdims else middle
+    # Each sorted element counts by how near its rank is to the wanted one.
+    ranks = b.cast(b.emit(ops.Range(count)), x.dtype)
+    distances = absolute(b, b.sub(ranks, b.mul(b.sizes(count - 1, x.dtype), q)))
+    near = b.less(distances, 1)
+    result = total(b, b.where(near, b.mul(sort(b, lines), b.sub(1, distances)), 0), (-1,))
+    return b.expand_dims(result, *reduced) if keepdims else result
+
+
+@define("ops.percentile")
+def _percentile(
+    b: Builder,
+    x: Floats,
+    q: float,
+    axis: Ints | None = None,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Value:
+    return _quantile(b, x, q / 100, axis, method, keepdims)
+
+
+@define("ops.median")
+def _median(b: Builder, x: Floats, axis: Ints | None = None, keepdims: bool = False) -> Value:
+    return _quantile(b, x, 0.5, axis, keepdims=keepdims)
+
+
+@define("ops.nansum")
+def _sum_of_numbers(
+    b: Builder, x: Value, axis: Ints | None = None, keepdims: bool = False
+) -> Value:
+    return _sum(b, b.where(is_nan(b, x), 0, x) if x.dtype.is_float else x, axis, keepdims)
+
+
+@define("ops.nanmean")
+def _mean_of_numbers(
+    b: Builder, x: Floats, axis: Ints | None = None, keepdims: bool = False
+) -> Value:
+    counts = total(b, b.cast(b.equal(x, x), x.dtype), axis, keepdims)
+    return b.div(_sum_of_numbers(b, x, axis, keepdims), counts)

@@ -29,7 +29,7 @@ from irgraph.frontends.keras.operations.arguments import (
 from irgraph.frontends.keras.operations.table import define, everywhere
 from irgraph.ir import dims
 from irgraph.ir.builder import Builder
-from irgraph.ir.dims import FreeSize, Shape
+from irgraph.ir.dims import Dim, FreeSize, Shape
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 
@@ -90,6 +90,7 @@ def _arange(
 ) -> Value:
     ends = (0, start) if stop is None else (start, stop)
     first, last, stride = (plain(end) for end in (*ends, step))
+    count: Dim
     if any(isinstance(number, float) for number in (first, last, stride)):
         count, natural = int(np.ceil((last - first) / stride)), DType.F32
     else:
