@@ -27,6 +27,8 @@ class FeatureOrders:
 
     images: set[Value] = field(default_factory=set)
     """What comes from a convolution or a pool, and still has its axes."""
+    tokens: set[Value] = field(default_factory=set)
+    """Images after a layer that needs the channels last, which may or may not be moved back."""
     shuffles: dict[Value, Array] = field(default_factory=dict)
     """For each place on the last axis there, the place in the source."""
     uncertain: set[Value] = field(default_factory=set)
@@ -42,8 +44,14 @@ class FeatureOrders:
     def _visit(self, node: Node) -> None:
         op, result = node.op, node.result
         followed = [op.x] if isinstance(op, ops.Transpose) else order_following_operands(node)
+        is_positionwise = isinstance(op, ops.Dense | ops.LayerNorm)
         if isinstance(op, ops.Spatial) or not self.images.isdisjoint(followed or ()):
             self.images.add(result)
+            if followed and self.tokens.issuperset(self.images.intersection(followed)):
+                self.tokens.add(result)
+        elif is_positionwise and op.operands[0] in self.images:
+            self.images.add(result)
+            self.tokens.add(result)
         elif isinstance(op, ops.Reshape) and op.x in self.images:
             self._flatten(op.x, result)
         elif isinstance(op, ops.Reshape) and op.x.rank == 2 and _is_convolved(result):
@@ -60,7 +68,8 @@ class FeatureOrders:
                 continue
             if len(shuffle) == flat.shape[-1]:
                 self.shuffles[flat] = shuffle
-                if first > 1:  # Code that keeps an axis apart merges the rest in any order.
+                # Code that keeps an axis apart merges the rest in any order.
+                if first > 1 or image in self.tokens:
                     self.uncertain.add(flat)
                 return
 

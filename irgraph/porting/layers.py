@@ -20,6 +20,7 @@ from irgraph.passes.raise_recurrent import RaiseRecurrent
 from irgraph.passes.raising import RAISING_PASSES
 from irgraph.passes.simplification import Simplify
 from irgraph.pipelines import Pipeline
+from irgraph.porting.batch_norm import raise_batch_norm
 from irgraph.porting.features import FeatureOrders
 
 
@@ -27,7 +28,7 @@ def as_layers(lifted: Graph) -> Graph:
     """A copy in which each layer is one op. No weight is folded into another."""
     graph = lifted.copy()
     tidying = [fold_constants, remove_dropout, Simplify(), FormLayers()]
-    raising = [*RAISING_PASSES, RaiseRecurrent(), fold_padding]
+    raising = [*RAISING_PASSES, FormLayers(), RaiseRecurrent(), raise_batch_norm, fold_padding]
     Pipeline([*tidying, *raising, RemoveDeadCode()]).run(graph)
     label_operands(graph)
     return graph

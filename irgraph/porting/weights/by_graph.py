@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 from irgraph import ops
 from irgraph.backends.pytorch.layers import TorchLayer, weight_order
@@ -25,6 +26,7 @@ from irgraph.porting.weights import by_name
 from irgraph.porting.weights.entries import Entry
 
 _CALL_WRAPPERS = re.compile(r"(^|(?<=/))(Stateful)?PartitionedCall/")
+_OP_NAMES = re.compile(r"/(convolution|depthwise|Conv[23]D|MatMul|FusedBatchNorm(V\d)?)$")
 
 
 def entries_of(lifted: Graph) -> list[Entry]:
@@ -34,11 +36,12 @@ def entries_of(lifted: Graph) -> list[Entry]:
     parts = {node: _stored_names(layer) for node, layer in layers.items()}
     claimed = {name for found in parts.values() for name in found}
     separable = names.separable_folders(claimed)
-    kinds: dict[str, str] = {}
+    owners: dict[str, tuple[str, str]] = {}
     entries: list[Entry] = []
     for node, layer in layers.items():
-        name = _layer_name(node, parts[node][0] if parts[node] else "", separable)
-        if kinds.setdefault(name, layer.kind) != layer.kind:  # It borrows another layer's weight.
+        main_weight = next(iter(parts[node]), "")
+        name = _layer_name(node, main_weight, separable)
+        if owners.setdefault(name, (layer.kind, main_weight)) != (layer.kind, main_weight):
             name = label_of(node)
         entries += _layer_entries(node, layer, name, orders)
     return entries + _loose_entries(graph, orders, claimed)
@@ -55,9 +58,11 @@ def _layer_name(node: Node, main_weight: str, separable: set[str]) -> str:
         return names.joined(folder, leaf.removesuffix("_kernel"))
     if folder and leaf in names.LEAVES:
         return folder
-    # A TensorFlow node is named "layer/Conv2D".
+    # In TensorFlow, a layer is a scope that holds both its nodes and its weights.
     label = _CALL_WRAPPERS.sub("", label_of(node))
-    return label.removesuffix(f"/{node.origin.kind}") if node.origin else label
+    pairs = zip(label.split("/"), folder.split("/"), strict=False)
+    scope = "/".join(part for part, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    return _OP_NAMES.sub("", scope or label)
 
 
 def _layer_entries(

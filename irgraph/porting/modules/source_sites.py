@@ -1,0 +1,108 @@
+"""The source's side of a port: its layers, and its numbers on the example inputs."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from irgraph import ops
+from irgraph.backends.pytorch.layers import torch_layer
+from irgraph.errors import RunError
+from irgraph.ir.axes import channels_first, channels_last, permutation_between
+from irgraph.ir.evaluation import bind_inputs, trace
+from irgraph.ir.graph import Graph, Node, Value
+from irgraph.ir.op import Op
+from irgraph.ir.tensors import Tensor
+from irgraph.ir.types import Array
+from irgraph.porting.layers import label_of, loose_weights, stored_parts
+from irgraph.porting.modules.sites import Flow, Site
+
+
+@dataclass(eq=False)
+class SourceSite(Site):
+    node: Node
+
+
+@dataclass(frozen=True)
+class SourceModel:
+    graph: Graph
+    sites: list[SourceSite]
+    flows: dict[Value, Flow]
+    loose: dict[str, Tensor]
+    """The weights that belong to no layer, in the order of their first use."""
+
+    @classmethod
+    def of(cls, graph: Graph) -> SourceModel:
+        flows = {value: Flow(frozenset([place])) for place, value in enumerate(graph.inputs)}
+        sites = []
+        for node in graph:
+            op, layer = node.op, torch_layer(node.op)
+            if layer is None:
+                flow = Flow.through(op.mnemonic, [flows[value] for value in op.operands])
+            else:
+                # A mask says which steps count, but is no data.
+                data = [v for v in op.operands if v is not getattr(op, "mask", None)]
+                feed = Flow.merged(flows[value] for value in data)
+                shape = next(iter(layer.tensors.values())).data.shape
+                sites.append(
+                    SourceSite(label_of(node), layer.kind, shape, feed, _settings(op), node)
+                )
+                flow = Flow(frozenset(sites[-1:]))
+            flows.update(dict.fromkeys(node.results, flow))
+        parts = (stored_parts(constant) for _, constant in loose_weights(graph))
+        return cls(graph, sites, flows, {n: t for part in parts for n, t in part.items()})
+
+    def feeds(self, examples: Sequence[Array]) -> list[list[Array]]:
+        """The ways to give the module's inputs to the source, the likeliest first."""
+        if len(examples) != len(self.graph.inputs):
+            return [bind_inputs(self.graph, examples)]
+        found, failure = [], None
+        for arrays in itertools.product(*map(_layouts, self.graph.inputs, examples)):
+            try:
+                found.append(bind_inputs(self.graph, [list(arrays)]))
+            except RunError as error:
+                failure = error
+        if not found:
+            raise RunError(f"the example inputs do not fit the source: {failure}")
+        return found
+
+    def numbers(self, inputs: Sequence[Array]) -> dict[Value, Array]:
+        """What goes into each layer and comes out of it, and the outputs."""
+        wanted = {form for value in self.graph.outputs for form in output_forms(value)}
+        for site in self.sites:
+            wanted.update([site.node.op.operands[0], *result_forms(site)])
+        return {value: array for value, array in trace(self.graph, inputs, {}) if value in wanted}
+
+
+def output_forms(value: Value) -> list[Value]:
+    """An output, and its logits: PyTorch models leave the last softmax or sigmoid to the loss."""
+    last = value.producer(ops.Softmax) or value.producer(ops.Sigmoid)
+    return [value, last.x] if last else [value]
+
+
+def result_forms(site: SourceSite) -> list[Value]:
+    """A layer's result, and that of its activation, which a subclass may have built in."""
+    result = site.node.result
+    return [result, *(user.result for user in result.users if isinstance(user.op, ops.Unary))]
+
+
+def _layouts(value: Value, example: Array) -> Iterator[Array]:
+    rank = example.ndim
+    if 3 <= rank <= 5 and value.rank == rank and value.type.axes != channels_first(rank):
+        yield example.transpose(permutation_between(channels_first(rank), channels_last(rank)))
+    yield example
+
+
+def _settings(op: Op) -> dict[str, object]:
+    match op:
+        case ops.Convolution():
+            return {"stride": op.strides, "dilation": op.dilations, "groups": op.groups}
+        case ops.GroupNorm():
+            return {"epsilon": op.epsilon, "groups": op.groups}
+        case ops.BatchNorm() | ops.LayerNorm():
+            return {"epsilon": op.epsilon}
+        case ops.Recurrent():
+            settings = {"reverse": op.reverse, "activation": op.activations}
+            return settings | ({"reset_after": op.reset_after} if isinstance(op, ops.GRU) else {})
+    return {}

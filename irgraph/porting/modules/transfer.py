@@ -1,0 +1,76 @@
+"""`port` itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Unpack
+
+import numpy as np
+
+from irgraph.dependencies import require
+from irgraph.errors import UsageError
+from irgraph.loading import Source
+from irgraph.options import LoadKeywords
+from irgraph.plugins import Plugin
+from irgraph.porting.errors import PortError
+from irgraph.porting.layers import as_layers
+from irgraph.porting.modules.report import PortReport
+from irgraph.porting.modules.source_sites import SourceModel
+
+
+def port(
+    source: object,
+    *,
+    into: Any,
+    example_inputs: Any,
+    plugins: Plugin | Iterable[Plugin] = (),
+    **options: Unpack[LoadKeywords],
+) -> PortReport:
+    """Load a source's weights into a `torch.nn.Module`, and check it layer by layer.
+
+    `example_inputs` are the module's own: a tensor, or a tuple in the order of the source's inputs.
+    `options` are those of `load`. Raises `PortError`, which has the report, if a layer has no
+    partner or gives other numbers; the module is then as it was.
+    """
+    torch = require("torch", "porting weights into a module")
+    from irgraph.porting.modules.module_sites import ModuleModel
+    from irgraph.porting.modules.search import load_and_compare
+
+    if not isinstance(into, torch.nn.Module) or isinstance(into, torch.jit.ScriptModule):
+        raise UsageError(f"into must be a plain torch.nn.Module, not a {type(into).__name__}")
+    if any(torch.nn.parameter.is_lazy(each) or each.is_meta for each in into.parameters()):
+        raise UsageError("the module's parameters have no memory yet; run it or move it first")
+    given = example_inputs if isinstance(example_inputs, tuple | list) else [example_inputs]
+    if not all(isinstance(x, torch.Tensor | np.ndarray) for x in given):
+        raise UsageError("example_inputs is a tensor or an array, or a tuple of them")
+    inputs = [torch.from_numpy(x.copy()) if isinstance(x, np.ndarray) else x for x in given]
+    theirs = SourceModel.of(as_layers(Source.open(source, plugins, options).lift()))
+    with torch.no_grad(), _on_trial(into):
+        ours = ModuleModel.of(into, inputs)
+        if not ours.output_flows:
+            raise UsageError("the module returns no tensor to compare")
+        report = load_and_compare(theirs, ours)
+        if report.problems:
+            hint = "The module is unchanged. This error's `report` has the whole mapping."
+            error = PortError.listing("the module is not the source's model", report.problems, hint)
+            error.report = report
+            raise error
+    return report
+
+
+@contextmanager
+def _on_trial(module: Any) -> Iterator[None]:
+    """In eval mode for a while. After an exception, the tensors are as they were."""
+    modes = [(each, each.training) for each in module.modules()]
+    saved = [(tensor, tensor.clone()) for tensor in (*module.parameters(), *module.buffers())]
+    try:
+        module.eval()
+        yield
+    except BaseException:
+        for tensor, before in saved:
+            tensor.copy_(before)
+        raise
+    finally:
+        for each, was_training in modes:
+            each.training = was_training
