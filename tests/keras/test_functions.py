@@ -112,7 +112,7 @@ def test_tensorflow_functions_in_a_lambda(group):
 def test_keras_functions_in_a_lambda():
     calls = cases.lines("""
         ops.sum(s, axis=1, keepdims=True); keras.ops.nn.gelu(x); ops.concatenate([x, y], axis=-1)
-        ops.reshape(s, (ops.shape(s)[0], -1)); i + ops.arange(5)
+        ops.reshape(s, (ops.shape(s)[0], -1)); x + ops.arange(6.0)
         x + ops.ones(ops.shape(x)[1:]) / ops.shape(x)[1]; ops.image.resize(m, size=(5, 4))
         ops.full((ops.ndim(s), 2), 1.5) * ops.cast(ops.size(s), ops.dtype(s))
     """)
