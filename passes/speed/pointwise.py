@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeAlias
 
-from irgraph import Op, RewritePass, Rewriter, Value, ops
+from irgraph import Op, RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.ir.axes import spatial_axes
-from irgraph.ir.rewriting import RuleFunction
 from irgraph.passes.speed.costs import elements, is_padded, is_pointwise
 
 _Average: TypeAlias = ops.AveragePool | ops.ReduceMean | ops.Resize

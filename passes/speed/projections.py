@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from irgraph import DType, Op, RewritePass, Rewriter, Value, ops
+from irgraph import DType, Op, RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.ir import dims
-from irgraph.ir.rewriting import RuleFunction
 from irgraph.passes.affine import sole_linear_producer
 from irgraph.passes.dense import FormLayers
 from irgraph.passes.movement import merge_reshapes
