@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from irgraph.errors import UsageError
 from irgraph.frontends.keras.layer import Layer
 from irgraph.frontends.keras.model import LayerSpec
 
-__all__ = ["Layer", "keras_layer"]
+__all__ = ["KerasLayer", "Layer", "keras_layer"]
+
+KerasLayer: TypeAlias = Layer
+"""The public name, for annotating converters."""
 
 _FunctionT = TypeVar("_FunctionT", bound=Callable[..., Any])
 

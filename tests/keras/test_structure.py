@@ -15,7 +15,7 @@ from tests.support.keras_models import (
     randomize,
     save,
 )
-from tests.support.numerics import assert_close
+from tests.support.numerics import assert_close, check_targets
 
 both_versions = pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras3", "keras2"])
 
@@ -240,7 +240,18 @@ def test_mixed_precision_keeps_its_casts(k, tmp_path):
         dtypes = {node.op.mnemonic: str(node.result.dtype) for node in graph}
         assert (dtypes["conv"], dtypes["batch_norm"], dtypes["dense"]) == ("f16", "f32", "f32")
         # Two roundings to float16, which has eleven bits.
-        assert_close(irgraph.evaluate(graph, *inputs), predict(model, inputs), tolerance=2**-9)
+        results = [irgraph.compile(graph, target).run(*inputs) for target in ("onnx", "pytorch")]
+        for outputs in (irgraph.evaluate(graph, *inputs), *results):
+            assert_close(outputs, predict(model, inputs), tolerance=2**-9)
+
+
+@both_versions
+def test_center_crop_of_a_free_size_crops_or_enlarges(k):
+    model = k.Sequential([k.Input((None, None, 2)), k.layers.CenterCrop(6, 5)])
+    numbers = np.random.default_rng(0)
+    sizes = (9, 12), (6, 5), (5, 11), (8, 4), (3, 2)
+    images = [numbers.normal(size=(2, *size, 2)).astype("f") for size in sizes]
+    check_targets(model, [([x], [model(x)]) for x in images])
 
 
 def test_lora_is_merged():

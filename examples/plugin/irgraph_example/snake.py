@@ -1,9 +1,8 @@
 """The Snake activation: an op that every target can compile, and its Keras converter."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from irgraph import Builder, Op, Value, keras_layer, ops
+from irgraph import Builder, KerasLayer, Op, Value, keras_layer, ops
 
 
 @dataclass(frozen=True)
@@ -19,5 +18,5 @@ class Snake(Op):
 
 
 @keras_layer("Snake")
-def convert_snake(layer: Any, x: Value) -> Value:
+def convert_snake(layer: KerasLayer, x: Value) -> Value:
     return layer.b.emit(Snake(x, layer.config["frequency"]))

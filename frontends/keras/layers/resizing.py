@@ -80,9 +80,9 @@ def _centre(layer: Layer, x: Value, sizes: Sequence[Dim]) -> Value:
     return x
 
 
-def _cropped_to_proportions(layer: Layer, x: Value) -> Value:
+def _proportional_crop(layer: Layer, x: Value) -> list[Dim]:
     pairs = zip(_image_size(layer, x), _proportional_size(layer, x), strict=True)
-    return _centre(layer, x, [dims.maximum(dims.minimum(*pair), 1) for pair in pairs])
+    return [dims.maximum(dims.minimum(*pair), 1) for pair in pairs]
 
 
 def _padded_to_proportions(layer: Layer, x: Value, fill: float) -> Value:
@@ -102,7 +102,7 @@ def resizing(layer: Layer, x: Value) -> Value:
     fill = float(config.get("fill_value", 0))
     x = as_float(layer, x) if layer.version < 3 else x
     if config.get("crop_to_aspect_ratio"):
-        x = _cropped_to_proportions(layer, x)
+        x = _centre(layer, x, _proportional_crop(layer, x))
     if config.get("pad_to_aspect_ratio"):
         x = _padded_to_proportions(layer, x, fill)
     interpolation = config.choice("interpolation", *_MODES)
@@ -113,18 +113,22 @@ def resizing(layer: Layer, x: Value) -> Value:
     return b.cast(y, x.dtype)
 
 
-def _fitted(layer: Layer, x: Value) -> Value:
-    resized = _resize(layer, _cropped_to_proportions(layer, x), _target(layer), "bilinear")
+def _fitted(layer: Layer, x: Value, crop: Sequence[Dim]) -> Value:
+    resized = _resize(layer, _centre(layer, x, crop), _target(layer), "bilinear")
     return layer.b.cast(resized, x.dtype)
 
 
 @keras_layer("CenterCrop", ignore=["bounding_box_format"])
 def center_crop(layer: Layer, x: Value) -> Value:
-    """Keras enlarges an image that is too small. One of a free size is taken to be large enough."""
+    """Keras enlarges an image that is too small."""
     x, target = as_float(layer, x), _target(layer)
-    if any(map(dims.always_at_most, _image_size(layer, x), (size - 1 for size in target))):
-        return _fitted(layer, x)
-    return _centre(layer, x, target)
+    margins = (size - wanted for size, wanted in zip(_image_size(layer, x), target, strict=True))
+    fits = dims.minimum(dims.maximum(dims.minimum(*margins) + 1, 0), 1)
+    if fits == 1:
+        return _centre(layer, x, target)
+    # With free sizes, `fits` is 0 or 1 at run time. Resizing a crop that fits changes nothing.
+    crops = zip(target, _proportional_crop(layer, x), strict=True)
+    return _fitted(layer, x, [fits * large + (1 - fits) * small for large, small in crops])
 
 
 @keras_layer("RandomCrop", ignore=["bounding_box_format", "rng_type"])
@@ -138,4 +142,4 @@ def random_crop(layer: Layer, x: Value) -> Value:
         raise UnsupportedError(
             "before Keras 3.8 it cropped off centre at inference; use CenterCrop"
         )
-    return _fitted(layer, x)
+    return _fitted(layer, x, _proportional_crop(layer, x))
