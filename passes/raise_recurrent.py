@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from irgraph import Builder, DType, RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.ir import dims
-from irgraph.ir.op import misordered_operands
 from irgraph.passes.recurrent_cells import Cell, CellReader, outside, plain
 
 _MAX_STATES = 64
@@ -151,11 +149,7 @@ class _Loop:
             fields[name] = None if self._is_zero(self.initial[state]) else self.initial[state]
         mask = None if self._mask is None else b.move_axis(self._mask, 0, 1)
         recurrent = cell.kind(b.move_axis(x, 0, 1), **fields, mask=mask, reverse=self._op.reverse)
-        for name, order in misordered_operands(recurrent).items():
-            relabelled: dict[str, Any] = {
-                name: b.emit(ops.Relabel(getattr(recurrent, name), order))
-            }
-            recurrent = replace(recurrent, **relabelled)
+        b.relabel = True
         history, *last = b.emit_all(recurrent)
         self._cells[self.pending[states[0]].new] = states[0], b.move_axis(history, 1, 0)
         for state, value in zip(states, last, strict=True):
