@@ -187,7 +187,7 @@ def find_activation(layer: Layer, key: str, default: str) -> Activation:
             own = False
         case {"class_name": "function", "config": str(name)}:
             own = LayerSpec(name, name, {}, str(stored.get("module") or "")).is_custom
-        case {"class_name": "__lambda__"}:
+        case {"class_name": "__lambda__"} | {"value": [str(), _, _]}:
             name, own = "<lambda>", True
         case _:
             raise ModelError(f"{stored!r} is not an activation")

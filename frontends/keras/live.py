@@ -34,6 +34,12 @@ def read_live_model(model: Any) -> Model | None:
     return Model(root, dialect, "live Keras model", f"the model {model.name}")
 
 
+def inner_layers(layer: Any, kind: str, key: str) -> list[Any]:
+    """The live layers that a wrapper's config holds under a key."""
+    inner = getattr(layer, _ATTRIBUTES.get((kind, key), key))
+    return list(inner) if isinstance(inner, list | tuple) else [inner]
+
+
 def _model_kind(layer: Any) -> str | None:
     """The class whose `call` runs, if that is a Sequential or functional model's."""
     owner = next((c for c in type(layer).__mro__ if "call" in vars(c)), object)
@@ -63,9 +69,7 @@ class _Reader:
         )
         spec.config = self._config(spec)
         for key in () if spec.is_custom else INNER_KEYS.get(spec.kind, ()):
-            inner = getattr(layer, _ATTRIBUTES.get((spec.kind, key), key))
-            layers = inner if isinstance(inner, list | tuple) else [inner]
-            spec.inner[key] = list(map(self.layer, layers))
+            spec.inner[key] = list(map(self.layer, inner_layers(layer, spec.kind, key)))
         activation = getattr(layer, "activation", None)
         if not spec.is_custom and isinstance(activation, self._keras.layers.Layer):
             spec.inner["activation"] = [self.layer(activation)]

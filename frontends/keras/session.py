@@ -12,7 +12,7 @@ from irgraph.errors import IRError, ModelError, Refusal, UnsupportedError
 from irgraph.frontends.keras.activations import FUNCTION_MODULE
 from irgraph.frontends.keras.converters import Converter, find_converter, supplied_converter
 from irgraph.frontends.keras.layer import Layer
-from irgraph.frontends.keras.model import WHOLE, Dialect, reporting_malformed
+from irgraph.frontends.keras.model import WHOLE, Dialect, LayerSpec, reporting_malformed
 from irgraph.frontends.keras.refusals import REFUSED_LAYERS
 from irgraph.frontends.keras.steps import (
     Port,
@@ -122,7 +122,7 @@ class Session:
             is_users_code = converter is None and (
                 spec.is_custom or spec.kind not in REFUSED_LAYERS
             )
-            if spec.kind != "Lambda" and not is_users_code:
+            if spec.kind != "Lambda" and not (is_users_code or _holds_users_cell(spec)):
                 raise
             from irgraph.frontends.keras.tracing import trace_layer
 
@@ -184,6 +184,13 @@ class Session:
         if b.graph is not self.graph or name in self.graph.input_names:
             raise UnsupportedError("a stateful layer must be called once, and not inside a loop")
         return self.graph.add_input(name, type)
+
+
+def _holds_users_cell(spec: LayerSpec) -> bool:
+    """Such a layer is traced whole, unless it keeps a state between calls."""
+    parts = list(spec.walk()) if spec.kind in ("RNN", "Bidirectional") else []
+    is_stateful = any(part.config.get("stateful") for part in parts)
+    return not is_stateful and any(find_converter(part) is None for part in parts)
 
 
 def _why_unknown(layer: Layer) -> str:

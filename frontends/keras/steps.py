@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from irgraph.errors import ModelError
 from irgraph.frontends.keras.converters import supplied_converter
 from irgraph.frontends.keras.model import WHOLE, Call, LayerSpec, Network, Slot
+from irgraph.frontends.keras.schedule import CallKey, keras_order
 from irgraph.frontends.keras.trees import flatten, map_leaves
 
 MAX_STEPS = 200_000
+_LAST = MAX_STEPS + 1
 
 
 @dataclass(eq=False)
@@ -26,6 +28,8 @@ class Step:
     kwargs: dict[str, Any] = field(default_factory=dict)
     training: bool = False
     forwards: bool = False
+    turn: tuple[int, ...] = ()
+    """Sorts the steps as Keras runs them. Empty in a model where that cannot matter."""
 
     @property
     def sources(self) -> list[Port]:
@@ -70,14 +74,21 @@ class Steps:
             raise ModelError(f"the model calls more layers than the limit of {MAX_STEPS}")
         self.all: list[Step] = []
         prefix = "".join(f"{name}/" for name in scope)
-        self.inputs, self.outputs = self._open(network, scope, prefix, training)
+        layers = (spec for layer in network.layers.values() for spec in layer.walk())
+        self._is_ordered = any(s.is_custom or s.kind == "MultiHeadAttention" for s in layers)
+        self.inputs, self.outputs = self._open(network, scope, prefix, training, ())
 
     def _add(self, step: Step) -> Step:
         self.all.append(step)
         return step
 
     def _open(
-        self, network: Network, scope: tuple[str, ...], prefix: str, training: bool
+        self,
+        network: Network,
+        scope: tuple[str, ...],
+        prefix: str,
+        training: bool,
+        turn: tuple[int, ...],
     ) -> tuple[Any, Any]:
         entries = [slot for slot in flatten(network.inputs) if isinstance(slot, Slot)]
         if not entries or len(entries) != len(flatten(network.inputs)):
@@ -110,6 +121,10 @@ class Steps:
             assert first.spec.network is not None
             return map_leaves(lambda _: next(ports), first.spec.network.outputs)
 
+        for position, key in enumerate(_as_keras_runs(calls, network) if self._is_ordered else ()):
+            for step in steps.get(key, ()):
+                # The exits of a nested model follow its layers, whose turns start alike.
+                step.turn = (*turn, position, _LAST)
         for key, arguments in calls.items():
             args, kwargs = substitute((arguments.args, arguments.kwargs), Slot, port_of)
             first = steps[key][0]
@@ -129,10 +144,20 @@ class Steps:
         assert model.spec.network is not None
         training = training if kwargs.get("training") is None else bool(kwargs["training"])
         scope = (*model.scope, model.spec.name)
-        inputs, outputs = self._open(model.spec.network, scope, f"{model.label}/", training)
+        inputs, outputs = self._open(
+            model.spec.network, scope, f"{model.label}/", training, model.turn[:-1]
+        )
         connect(model.label, inputs, args[0] if args else kwargs["inputs"], kwargs.get("mask"))
         for step, port in zip(exits, flatten(outputs), strict=True):
             step.args = (port,)
+
+
+def _as_keras_runs(calls: Mapping[CallKey, Call], network: Network) -> list[CallKey]:
+    def keys(tree: Any) -> list[CallKey]:
+        return [(slot.layer, slot.call) for slot in leaves(tree) if isinstance(slot, Slot)]
+
+    parents = {key: keys([call.args, call.kwargs]) for key, call in calls.items()}
+    return keras_order(parents, keys(network.outputs))
 
 
 def _call_count(network: Network, known: dict[Network, int]) -> int:
@@ -163,8 +188,12 @@ def connect(model: str, inputs: Any, given: Any, masks: Any) -> None:
         step.args, step.kwargs = (argument,), {"mask": mask}
 
 
-def in_running_order(wanted: Iterable[Port], given: Container[Port]) -> Iterator[Step]:
+def in_running_order(wanted: Iterable[Port], given: Container[Port]) -> list[Step]:
     """The steps that these results need, each after those that it reads."""
+    return sorted(_needed(wanted, given), key=lambda step: step.turn)
+
+
+def _needed(wanted: Iterable[Port], given: Container[Port]) -> Iterator[Step]:
     finished: dict[Step, bool] = {}
     stack = [(port, False) for port in reversed(list(wanted))]
     while stack:

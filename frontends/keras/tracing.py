@@ -63,6 +63,7 @@ class _Call:
         self.inputs = list(dict.fromkeys([*values, *self._masks.values()]))
         self._structure: Any = None
         self._is_masked: list[bool] = []
+        self._unmasked: list[Value] = []
 
     def trace(self) -> Any:
         specs = [
@@ -77,6 +78,8 @@ class _Call:
             setattr(tensor_of[value], _MASK, tensor_of[mask])
         args, kwargs = substitute(self._arguments, Value, tensor_of.__getitem__)
         self._structure = self._code(*args, **kwargs)
+        # An attention layer inside may have removed them.
+        self._unmasked = [x for x in self._masks if getattr(tensor_of[x], _MASK, None) is None]
         outputs = [each for each in self._tf.nest.flatten(self._structure) if each is not None]
         masks = [getattr(output, _MASK, None) for output in outputs]
         self._is_masked = [mask is not None for mask in masks]
@@ -84,6 +87,7 @@ class _Call:
 
     def results(self, values: Sequence[Value]) -> Any:
         """The function's outputs in the layer's own structure, each with its mask."""
+        self._layer.session.masks.update(dict.fromkeys(self._unmasked))
         masks = iter(values[len(self._is_masked) :])
         outputs = (
             self._layer.with_mask(value, next(masks) if is_masked else None)
@@ -152,6 +156,9 @@ def _model_inputs(
     saved = model.save_spec() if hasattr(model, "save_spec") else None
     built_for = (model.get_build_config() or {}).get("input_shape")
     structure = saved[0][0] if saved else built_for and as_specs(built_for)
+    if structure is None and (declared := getattr(model, "_inputs_struct", None)) is not None:
+        # A functional model with a `call` of its own.
+        structure = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), declared)
     if structure is None:
         structure = [tf.TensorSpec(None) for _ in range(len(options.inputs) or 1)]
         structure = structure if len(structure) > 1 else structure[0]

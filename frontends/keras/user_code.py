@@ -18,6 +18,7 @@ from irgraph.errors import ModelError, UnsupportedError
 from irgraph.frontends.keras.activations import FUNCTION_MODULE
 from irgraph.frontends.keras.files.weight_trees import WeightTree
 from irgraph.frontends.keras.layer import Layer
+from irgraph.frontends.keras.live import inner_layers
 from irgraph.frontends.keras.model import Dialect, LayerSpec
 from irgraph.ir.tensors import Tensor
 
@@ -39,13 +40,20 @@ def revive(layer: Layer) -> Any | None:
         found = (_look_up(supplied, name) for name in (layer.path, spec.name, saved_name))
         function = next((f for f in found if callable(f) and not inspect.isclass(f)), None)
         return function and partial(function, **(spec.config.get("arguments") or {}))
-    cls = _look_up(supplied, spec.kind)
+    cls = _look_up(supplied, spec.kind) or _wrapper_class(spec, supplied)
     keras = keras_of(cls) if inspect.isclass(cls) else None
     if keras is None:
         return None
     _require_plain_data(spec.config, supplied)
     with keras.utils.custom_object_scope(supplied):
         return cls.from_config(copy.deepcopy(spec.config))
+
+
+def _wrapper_class(spec: LayerSpec, supplied: Mapping[str, Any]) -> Any:
+    """Keras's own class for a layer, such as RNN, that holds one of the user's."""
+    held = (_look_up(supplied, inner.kind) for inner in spec.walk())
+    keras = next((keras_of(cls) for cls in held if inspect.isclass(cls)), None)
+    return getattr(keras.layers, spec.kind, None) if keras and not spec.is_custom else None
 
 
 def _supplied(custom_objects: Mapping[str, Any]) -> dict[str, Any]:
@@ -90,6 +98,11 @@ def _is_built_in_name(module: object, name: object) -> bool:
 
 def load_weights(built: Any, spec: LayerSpec, dialect: Dialect) -> None:
     """Give a built layer the file's weights, and put those of `spec` in the layer's order."""
+    if spec.inner and not spec.weights:
+        for key, specs in spec.inner.items():
+            for part, part_spec in zip(inner_layers(built, spec.kind, key), specs, strict=True):
+                load_weights(part, part_spec, dialect)
+        return
     is_listed = any(weight.name for weight in spec.weights)
     variables = list(built.weights)
     if len(variables) != len(spec.weights):

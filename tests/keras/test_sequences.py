@@ -125,7 +125,23 @@ def heads(L, **options):
     return L.MultiHeadAttention(2, 3, **options)
 
 
+def residual_blocks(L, x):
+    x = L.Masking()(x)
+    for _ in range(2):
+        x = L.Add()([x, heads(L)(x, x)])
+    return L.GlobalMaxPooling1D()(x)
+
+
+def readers_of_a_memory(L, x, y):
+    """Keras 3 runs only the deepest reader before attention has removed the mask."""
+    memory = L.Masking()(y)
+    late, early = L.GRU(2)(memory), L.Dense(2)(L.Dense(2)(L.GRU(2)(memory)))
+    return [late, heads(L)(heads(L)(x, memory), memory), early]
+
+
 ATTENTION = {
+    "residual_blocks": residual_blocks,
+    "readers_of_a_memory": readers_of_a_memory,
     "multi_head": lambda L, x, y: [
         heads(L)(x, x),
         heads(L, value_dim=5, use_bias=False, output_shape=(2, 3))(x, y[:, 1:], y[:, :-1]),
@@ -309,7 +325,7 @@ class _OwnCell(keras.layers.Layer):
         return h, [h]
 
 
-def test_a_custom_cell_is_traced_if_live_and_refused_in_a_file(tmp_path):
+def test_a_custom_cell_is_traced_if_live_and_needs_its_class_in_a_file(tmp_path):
     model = model_of(keras, lambda L, x: L.RNN(_OwnCell(), **ALL)(x))
     check_model(model, files=[])
     with pytest.raises(irgraph.UnsupportedError, match="_OwnCell is not one of Keras's"):

@@ -8,6 +8,7 @@ import tf_keras
 
 import irgraph
 from irgraph import ops
+from tests.support.keras_models import REAL_RUNTIMES
 from tests.support.numerics import check_targets
 from tests.support.tf_graphs import numbers
 
@@ -86,6 +87,65 @@ def test_a_file_is_traced_with_the_classes_supplied(k, suffix, tmp_path):
     check_targets(path, expected, custom_objects=classes)
     with pytest.raises(irgraph.UnsupportedError, match="Block"):
         irgraph.load(path)
+
+
+def cell_class(k):
+    class Leaky(k.layers.Layer):
+        state_size = 3
+
+        def build(self, shape):
+            self.kernel = self.add_weight(name="kernel", shape=[shape[-1], 3])
+            self.decay = self.add_weight(name="decay", shape=[3])
+            self.built = True
+
+        def call(self, x, states):
+            h = tf.sin(x @ self.kernel) + self.decay * states[0]
+            return h, [h]
+
+    return Leaky
+
+
+@both_kerases
+def test_a_recurrent_layer_is_traced_with_its_cell(k, tmp_path):
+    cell, x = cell_class(k), k.Input([None, 2])
+    with k.utils.custom_object_scope({"Leaky": cell}):
+        y = k.layers.Bidirectional(k.layers.RNN(cell(), return_sequences=True))
+        model = k.Model(x, k.layers.RNN([cell(), k.layers.GRUCell(2)])(y(x)))
+    expected = samples(model, (2, 5, 2), (3, 4, 2))
+    check_targets(model, expected)
+    for path in (tmp_path / "model.keras", tmp_path / "model.h5"):
+        model.save(str(path))
+        check_targets(path, expected, custom_objects={"Leaky": cell}, without=REAL_RUNTIMES)
+
+
+def test_attention_inside_a_traced_layer_removes_the_mask():
+    class Attend(keras.layers.Layer):
+        def build(self, shape):
+            self.heads = keras.layers.MultiHeadAttention(1, 2)
+            self.heads.build(shape, shape)
+
+        def call(self, x, mask=None):
+            return self.heads(x, x)
+
+    x = keras.Input([None, 2])
+    masked = keras.layers.Masking()(x)
+    y = keras.layers.Add()([masked, Attend()(masked)])
+    model = keras.Model(x, keras.layers.GlobalAveragePooling1D()(y))
+    padded = numbers(2, 4, 2) * np.float32([[1], [1], [0], [1]])
+    samples(model, (2, 4, 2))
+    check_targets(model, [([padded], [model(padded)])], without=REAL_RUNTIMES)
+
+
+@both_kerases
+def test_a_functional_model_with_its_own_call_and_a_lambda_activation(k):
+    class Shifted(k.Model):
+        def call(self, x, training=None, mask=None):
+            return super().call(x) + 1
+
+    x = k.Input([3])
+    y = k.layers.Dense(2, activation=lambda t: t * tf.sin(t))(x)
+    for model in (k.Model(x, y), Shifted(x, y)):
+        check_targets(model, samples(model, (2, 3), (4, 3)), without=REAL_RUNTIMES)
 
 
 PLUGIN = """

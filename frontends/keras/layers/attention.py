@@ -24,6 +24,8 @@ from irgraph.ir.types import DType
 _FUSED_SINCE = (3, 7)
 _SOFTMAX_ZEROES_SINCE = (3, 10)
 _ATTENTION_ZEROES_SINCE = (3, 16)
+# MultiHeadAttention removes the masks from its caller's tensors, so later layers find none.
+_REMOVES_MASKS_SINCE = (3, 8)
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,8 @@ def multi_head_attention(
         for explicit, x in ((query_mask, query), (value_mask, value), (key_mask, key))
     ]
     mask = _combined_mask(layer, query, value, padding, attention_mask, use_causal_mask)
+    if layer.kind == "MultiHeadAttention" and not layer.dialect.predates(*_REMOVES_MASKS_SINCE):
+        layer.session.masks.update(dict.fromkeys(filter(None, (query, value, key))))
 
     def project(role: str, x: Value, count: int, size: int) -> Value:
         return _project(layer, role, x, x.shape[-1:], (count, size))

@@ -160,19 +160,8 @@ def _finished(layer: Layer, results: list[Value], masked: int) -> Any:
     return results if results[1:] else results[0]
 
 
-def _traced(layer: Layer, sequences: Any, **kwargs: Any) -> Any:
-    """A cell of the user's own is known only by its code."""
-    from irgraph.frontends.keras.tracing import trace_layer
-
-    if layer.config.take_all().get("stateful"):
-        raise UnsupportedError("it is stateful, and its cell is the user's own")
-    return trace_layer(layer, (sequences,), kwargs)
-
-
 @keras_layer("RNN", "SimpleRNN", "GRU", "LSTM", "CuDNNGRU", "CuDNNLSTM", *for_ranks("ConvLSTM{}D"))
 def recurrent(layer: Layer, sequences: Any, initial_state: Any = None, **others: Any) -> Any:
-    if layer.spec.live is not None and any(spec.is_custom for spec in layer.spec.walk()):
-        return _traced(layer, sequences, initial_state=initial_state, **others)
     x, states, mask = _arguments(layer, sequences, initial_state, others)
     direction = _Direction(layer, layer)
     return _finished(layer, direction.run(x, states, mask), int(direction.sequences))

@@ -49,7 +49,7 @@ def cell_layers(layer: Layer) -> list[Layer]:
     if layer.spec.is_custom or _family(layer) not in (*_OPS, "ConvLSTM"):
         raise UnsupportedError(
             f"{layer.kind} is not one of Keras's recurrent layers or cells; "
-            "supply a converter for the whole layer, by its name"
+            "supply its class, or a converter for the whole layer by its name"
         )
     return [layer]
 
