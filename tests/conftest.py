@@ -12,6 +12,19 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line, and gives its status, output and errors."""
+    from irgraph.cli import main
+
+    def run(*words):
+        with pytest.raises(SystemExit) as ended:
+            main([str(word) for word in words])
+        return ended.value.code, *capsys.readouterr()
+
+    return run
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--forbid-skips",

@@ -20,16 +20,6 @@ DEMO = Path(__file__).parents[1] / "examples" / "demo"
 MODEL = DEMO / "shapes.keras"
 
 
-@pytest.fixture
-def cli(capsys):
-    def run(*words):
-        with pytest.raises(SystemExit) as ended:
-            main([str(word) for word in words])
-        return ended.value.code, *capsys.readouterr()
-
-    return run
-
-
 def run_onnx(path, x):
     session = onnxruntime.InferenceSession(path)
     return session.run(None, {session.get_inputs()[0].name: x})

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from irgraph.backends.pytorch.safetensors_file import write_safetensors
 from irgraph.backends.pytorch.source import CODE_FILE, WEIGHTS_FILE
 from irgraph.dependencies import require
 from irgraph.errors import RunError
+from irgraph.ir.safetensors_file import write_safetensors
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
 from irgraph.output import staged_files

@@ -1,7 +1,6 @@
 import pytest
 
 from irgraph import registry
-from irgraph.cli import main
 
 NETWORK = """irgraph-ir 1
 graph net(%image: f32[N:n,H:h,W:w,C:3]) {
@@ -29,16 +28,6 @@ def network(tmp_path):
     path = tmp_path / "network.ir"
     path.write_text(NETWORK)
     return path
-
-
-@pytest.fixture
-def cli(capsys):
-    def run(*words):
-        with pytest.raises(SystemExit) as ended:
-            main([str(word) for word in words])
-        return ended.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ from irgraph.ir.text import syntax
 from irgraph.ir.text.parser import Parser
 from irgraph.ir.text.printer import Printer
 from irgraph.ir.text.scanner import BLANK
-from irgraph.ir.text.sidecar import read_safetensors, write_safetensors
+from irgraph.ir.text.sidecar import read_sidecar, write_sidecar
 from irgraph.output import staged_files
 
 SIDECAR_SUFFIX = ".safetensors"
@@ -33,20 +33,32 @@ def save_printed(folder: Path, printers: Mapping[str, Printer], weights_stem: st
     sidecar = weights_stem + SIDECAR_SUFFIX
     tensors = {key: data for each in printers.values() for key, data in each.stored.items()}
     with staged_files(folder) as staging:
-        checksum = write_safetensors(staging / sidecar, tensors) if tensors else ""
+        checksum = write_sidecar(staging / sidecar, tensors) if tensors else ""
         for name, printer in printers.items():
             text = printer.text(sidecar if printer.stored else "", checksum)
             (staging / name).write_bytes(f"{text}\n".encode())
 
 
 def is_ir_file(path: Path) -> bool:
+    return _START.match(_head(path)) is not None
+
+
+def named_sidecar(path: Path) -> str | None:
+    """What the `weights` line says, if the file is IR and has one."""
     try:
-        if not path.is_file():
-            return False
+        return Parser(_head(path)).weights_file
+    except ParseError:
+        return None
+
+
+def _head(path: Path) -> str:
+    if not os.path.isfile(path):
+        return ""
+    try:
         with path.open("rb") as file:
-            return _START.match(file.read(_SNIFFED_BYTES).decode(errors="replace")) is not None
+            return file.read(_SNIFFED_BYTES).decode("utf-8-sig", "replace")
     except OSError:
-        return False
+        return ""
 
 
 def load_ir(path: Path, weights: Path | None = None) -> Graph:
@@ -57,7 +69,7 @@ def load_ir(path: Path, weights: Path | None = None) -> Graph:
     sidecar = weights or _sidecar(path, parser)
     if sidecar is None:
         return parser.read(None)
-    tensors, checksum = read_safetensors(sidecar)
+    tensors, checksum = read_sidecar(sidecar)
     if weights is None and parser.checksum not in (None, checksum):
         message = f"{sidecar.name} was not saved with this text; to use it anyway, give --weights"
         raise parser.scanner.error(message, parser.weights_position)

@@ -12,8 +12,8 @@ from typing import IO, TypeAlias
 
 import numpy as np
 
-from irgraph.backends.pytorch.safetensors_file import write_safetensors
 from irgraph.errors import UnsupportedError, UsageError
+from irgraph.ir.safetensors_file import write_safetensors
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType
 
