@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from irgraph.ir.dims import Dim, FreeSize, Shape
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import free_sizes
 from irgraph.ir.specialising import specialise
-from irgraph.ir.text.files import is_ir_file, load_ir
+from irgraph.ir.text.files import is_ir_file, load_ir, named_sidecar
 from irgraph.ir.types import TensorType
 from irgraph.options import LoadOptions, input_type
 from irgraph.pipelines import Pipeline
@@ -39,6 +40,10 @@ class IRFrontend(Frontend):
         if options.inputs or options.outputs or options.consts:
             return _Selection(graph).apply(options)
         return graph
+
+    def files(self, path: Path) -> Iterable[Path]:
+        name = named_sidecar(path)
+        return [path.parent / name] if name else []
 
     def describe(self, model: Any, options: LoadOptions) -> ModelInfo:
         return replace(super().describe(model, options), format="irgraph IR", written_by="irgraph")

@@ -14,4 +14,8 @@ def require(module: str, purpose: str, package: str = "") -> Any:
         return import_module(module)
     except ImportError as error:
         name = package or module.partition(".")[0]
-        raise MissingDependencyError(f"{purpose} needs {name}: pip install {name}") from error
+        if isinstance(error, ModuleNotFoundError) and error.name == module.partition(".")[0]:
+            raise MissingDependencyError(f"{purpose} needs {name}: pip install {name}") from error
+        raise MissingDependencyError(
+            f"{purpose} needs {name}, which fails to import ({error}): pip install -U {name}"
+        ) from error

@@ -1,20 +1,26 @@
-"""Naming a file that no frontend recognises for what it is."""
+"""Naming a wrong file for what it is."""
 
 from __future__ import annotations
 
-import zipfile
+import os
+import stat
 from pathlib import Path
 
-_ACCEPTED = "a Keras, TensorFlow or MatConvNet model, or an .ir file"
+from irgraph.errors import ModelError
+from irgraph.ir.tensors import MappedFile
 
-_SIGNATURES = {
+_ACCEPTED = "a Keras, TensorFlow or MatConvNet model, or an .ir file"
+_HEAD_BYTES = 512
+
+# What a download leaves in the place of a large file.
+_STAND_INS = {
     b"version https://git-lfs": "is a Git LFS pointer, not the model; fetch it with `git lfs pull`",
     b"/annex/objects/": "is a git-annex pointer, not the model; fetch it with `git annex get`",
     b"<!doctype html": "is an HTML page, not the model; download the raw file instead",
     b"<html": "is an HTML page, not the model; download the raw file instead",
-    b"\x1f\x8b": "is a gzip archive; unpack it and give the model inside",
-    b"\x93numpy": f"is a NumPy array; give {_ACCEPTED}",
+    b"<?xml": "is an XML page, not the model; download the raw file instead",
 }
+_ARCHIVES = {b"\x1f\x8b": "a gzip", b"\xfd7zXZ": "an xz", b"BZh": "a bzip2", b"7z\xbc\xaf": "a 7z"}
 
 
 def explain_unrecognised(model: object) -> str:
@@ -24,29 +30,75 @@ def explain_unrecognised(model: object) -> str:
             f"cannot compile a {type(model).__name__}; "
             "give a path, a Keras model, a GraphDef, a tf.function or a Graph"
         )
+    return f"{model} {_defect(model) or _describe(model)}"
+
+
+def explain_wrong_weights(path: Path, wanted: str) -> str:
+    """Likewise for weights. `wanted` says what they should be, and what to do."""
+    return f"{path} {_defect(path) or f'is not {wanted}'}"
+
+
+def open_part(path: Path) -> MappedFile:
+    """One of the several files of a model, unless something else stands in its place."""
+    if not os.path.isfile(path):
+        raise ModelError(explain_wrong_weights(path, "a file"))
+    file = MappedFile(path)
+    if explanation := _stand_in(bytes(file.view(0, min(file.size, _HEAD_BYTES)))):
+        raise ModelError(f"{path} {explanation}")
+    return file
+
+
+def _defect(path: Path) -> str | None:
+    """What makes a path useless, whatever was expected there."""
     try:
-        return f"{model} {_describe(model)}"
+        mode = path.stat().st_mode
+        if stat.S_ISDIR(mode):
+            os.scandir(path).close()  # Raises if the folder may not be read.
+            return None
+        if not stat.S_ISREG(mode):  # Opening a pipe would wait for a writer.
+            return "is a pipe or a device, which cannot be mapped; save the model as a file first"
+        head = _head(path)
     except FileNotFoundError:
-        return f"{model} does not exist"
-    except OSError as error:
-        return f"{model} cannot be read: {error.strerror}"
+        if path.is_symlink():
+            return f"is a link to {path.readlink()}, which does not exist"
+        return "does not exist; check the path"
+    except (OSError, ValueError) as error:
+        return f"cannot be read: {getattr(error, 'strerror', error)}"
+    if not head:
+        return "is empty; copy or download it again"
+    if kind := _archive_format(head):
+        return f"is {kind} archive; unpack it and give the model inside"
+    return _stand_in(head)
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def _stand_in(head: bytes) -> str | None:
+    text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    return next((cause for start, cause in _STAND_INS.items() if text.startswith(start)), None)
+
+
+def _archive_format(head: bytes) -> str | None:
+    if head[257:262] == b"ustar":
+        return "a tar"
+    return next((kind for start, kind in _ARCHIVES.items() if head.startswith(start)), None)
 
 
 def _describe(path: Path) -> str:
+    import zipfile
+
     if path.is_dir():
         return (
             "is a folder with no SavedModel, checkpoint or Keras model; give the model's own path"
         )
-    with path.open("rb") as file:
-        head = file.read(512)
-    if not head:
-        return "is empty; copy or download it again"
-    text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    for signature, explanation in _SIGNATURES.items():
-        if text.startswith(signature):
-            return explanation
+    head = _head(path)
     if kind := _foreign_format(path, head):
         return f"is {kind}, which irgraph does not read; give {_ACCEPTED}"
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return "is text in UTF-16; if it is a model, save it as UTF-8"
     if head.startswith(b"PK"):
         if zipfile.is_zipfile(path):
             return "is a zip archive that is not a .keras file; unpack it and give the model inside"
@@ -55,6 +107,8 @@ def _describe(path: Path) -> str:
 
 
 def _foreign_format(path: Path, head: bytes) -> str | None:
+    if head.startswith(b"\x93NUMPY"):
+        return "a NumPy array"
     if head[4:8] == b"TFL3":
         return "a TensorFlow Lite model"
     if head.startswith(b"PK") and b"data.pkl" in head:

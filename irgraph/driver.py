@@ -18,7 +18,7 @@ from irgraph.ir.types import Array
 from irgraph.ir.verifier import check_graph
 from irgraph.loading import Source
 from irgraph.options import LoadKeywords
-from irgraph.output import refuse_overwriting
+from irgraph.output import protecting
 from irgraph.pipelines import Pipeline, run_pass
 from irgraph.plugins import Plugin, load_plugins
 from irgraph.registry import BACKENDS
@@ -101,8 +101,8 @@ class Result:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the artifact, whole or not at all: a file for ONNX, otherwise a folder."""
-        refuse_overwriting(Path(path), [self._source.model, self._source.options.weights])
-        self.artifact.save(Path(path))
+        with protecting(self._source.files):
+            self.artifact.save(Path(path))
 
     def run(self, *inputs: Feed) -> list[Array]:
         """The outputs on the target's runtime. Give an array for each input, or one mapping."""

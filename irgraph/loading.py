@@ -25,6 +25,8 @@ class Source:
     model: Any
     frontend: Frontend
     options: LoadOptions
+    files: tuple[Path, ...]
+    """The files and folders that no output may replace."""
 
     @classmethod
     def open(
@@ -37,7 +39,9 @@ class Source:
         for name in FRONTENDS.names():
             frontend = FRONTENDS[name]()
             if frontend.recognises(model):
-                return cls(model, frontend, options)
+                given = [path for path in (model, options.weights) if isinstance(path, Path)]
+                files = (file for path in given for file in (path, *frontend.files(path)))
+                return cls(model, frontend, options, tuple(map(Path.absolute, files)))
         from irgraph.diagnosis import explain_unrecognised
 
         raise ModelError(explain_unrecognised(model))

@@ -1,15 +1,30 @@
-"""Writing files so that they appear whole or not at all."""
+"""Writing files so that they appear whole or not at all, and never in the place of a source."""
 
 from __future__ import annotations
 
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from irgraph.errors import OutputError
+
+# Only the writer knows the names of its files, and only its caller knows the source.
+_protected: ContextVar[tuple[Path, ...]] = ContextVar("protected", default=())
+
+
+@contextmanager
+def protecting(sources: Iterable[Path]) -> Iterator[None]:
+    """Meanwhile, refuse to replace these files, and the files within these folders."""
+    token = _protected.set((*_protected.get(), *sources))
+    try:
+        yield
+    finally:
+        _protected.reset(token)
 
 
 @contextmanager
@@ -18,7 +33,10 @@ def staged_files(folder: Path) -> Iterator[Path]:
 
     Other files in `folder` are left alone, and after a failure so are those of the same names.
     """
-    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        _refuse_sources(folder)
+        raise OutputError(f"cannot write to {folder}: it is not a folder; choose another output")
+    missing = [path for path in (folder, *folder.parents) if not os.path.exists(path)]
     workspace = folder / f".irgraph-{uuid.uuid4().hex}"
     try:
         (workspace / "new").mkdir(parents=True)
@@ -36,31 +54,54 @@ def staged_files(folder: Path) -> Iterator[Path]:
 @contextmanager
 def staged_file(path: Path) -> Iterator[Path]:
     """Where to write `path`. Files written beside it, such as its weights, move in with it."""
+    _require_replaceable(path)
     with staged_files(path.parent) as staging:
         yield staging / path.name
 
 
 def refuse_overwriting(output: Path, sources: Iterable[object]) -> None:
     """Raise if `output` is one of the source files."""
-    files = [source for source in sources if isinstance(source, Path) and source.is_file()]
-    if output.exists() and any(map(output.samefile, files)):
-        raise OutputError(f"{output} is the source model; choose another output")
+    with protecting(source for source in sources if isinstance(source, Path)):
+        _refuse_sources(output)
+
+
+def _refuse_sources(path: Path) -> None:
+    if not os.path.isfile(path):
+        return
+    for source in filter(os.path.exists, _protected.get()):
+        if source.samefile(path):
+            raise OutputError(f"{path} is the source model, or a part of it; choose another output")
+        if any(map(source.samefile, path.resolve().parents)):
+            raise OutputError(
+                f"{path} lies in the source's folder, where nothing is overwritten; "
+                "choose another output"
+            )
+
+
+def _require_replaceable(path: Path) -> None:
+    """Moving a file in would destroy a link, a pipe or a device, such as /dev/stdout."""
+    _refuse_sources(path)
+    if os.path.lexists(path) and not stat.S_ISREG(mode := path.lstat().st_mode):
+        kinds = {stat.S_IFDIR: "a folder", stat.S_IFLNK: "a link"}
+        kind = kinds.get(stat.S_IFMT(mode), "a pipe or a device")
+        raise OutputError(f"cannot write {path}: it is {kind}; give the name of a plain file")
 
 
 def _move_in(workspace: Path, folder: Path) -> None:
-    names = sorted(path.name for path in (workspace / "new").iterdir())
+    new, old = workspace / "new", workspace / "old"
+    names = sorted(path.name for path in new.iterdir())
     for name in names:
-        if (folder / name).is_dir():
-            raise OutputError(f"cannot write {folder / name}: it is a folder")
+        _require_replaceable(folder / name)
+    old.mkdir()
     try:
         for name in names:
-            if len(names) > 1 and os.path.lexists(folder / name):
-                (folder / name).replace(workspace / f"old-{name}")
-            (workspace / "new" / name).replace(folder / name)
+            if len(names) > 1 and (folder / name).exists():
+                (folder / name).replace(old / name)
+            (new / name).replace(folder / name)
     except BaseException:
         for name in names if len(names) > 1 else ():
-            if os.path.lexists(workspace / f"old-{name}"):
-                (workspace / f"old-{name}").replace(folder / name)
-            elif not (workspace / "new" / name).exists():
+            if (old / name).exists():
+                (old / name).replace(folder / name)
+            elif not (new / name).exists():
                 (folder / name).unlink()
         raise

@@ -71,6 +71,10 @@ class Frontend(ABC):
             metadata=graph.metadata,
         )
 
+    def files(self, path: Path) -> Iterable[Path]:
+        """What else belongs to the model or the weights at `path`, and so is never overwritten."""
+        return ()
+
     def stored_weights(self, model: Any) -> Mapping[str, Tensor]:
         """The tensors by their stored names, for a file that has no graph."""
         raise UnsupportedError(f"{model} has no weights that can be read without its graph")

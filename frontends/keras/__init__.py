@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import glob
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,11 @@ class KerasFrontend(Frontend):
 
         source = _read(model, options, need_weights=False)
         return super().describe(model, options) if source is None else describe(source, options)
+
+    def files(self, path: Path) -> Iterable[Path]:
+        """The shards beside their map, as Keras names them."""
+        stem, is_map, _ = path.name.partition(".weights.json")
+        return path.parent.glob(f"{glob.escape(stem)}_*.weights.h5") if is_map else ()
 
     def stored_weights(self, model: Any) -> Mapping[str, Tensor]:
         from irgraph.frontends.keras.files.reading import read_stored_weights

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection
 from typing import Any
 
 import h5py
 import numpy as np
 
-from irgraph.errors import ModelError
+from irgraph.frontends.hdf5 import (
+    open_file,
+    read_array,
+    read_text_attribute,
+    reporting_damage,
+    require_hard_link,
+)
 from irgraph.frontends.matconvnet.values import (
     EMPTY,
     Budget,
@@ -17,41 +22,26 @@ from irgraph.frontends.matconvnet.values import (
     Opaque,
     Struct,
     characters,
-    damaged,
 )
 from irgraph.ir.tensors import MappedFile, Tensor
 
 _NUMERIC = {"double", "single", "logical"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
-# HDF5 would look for any other filter among the plugins on disk.
-_BUILT_IN_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32}
 
 
 def read_mat73(file: MappedFile, wanted: Collection[str]) -> Struct:
     """The variables of these names."""
-    try:
-        with file.path.open("rb") as stream, h5py.File(stream, "r") as root:
-            reader = _Reader(root, Budget(file.size))
-            return {name: reader.value(_member(root, name), 0) for name in root if name in wanted}
-    except (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError) as error:
-        raise damaged(error) from error
+    with open_file(file.view(0, file.size)) as root, reporting_damage():
+        reader = _Reader(root, Budget(file.size))
+        return {name: reader.value(_member(root, name), 0) for name in root if name in wanted}
 
 
 def _member(group: Any, name: str) -> Any:
-    if "/" in name or group.id.links.get_info(name.encode()).type != h5py.h5l.TYPE_HARD:
-        raise ModelError(f"{name} is an HDF5 link to elsewhere, which irgraph does not follow")
+    if "/" in name:  # A path could pass through a link.
+        raise ValueError(f"a member is called {name}")
+    require_hard_link(name, group.id.links.get_info(name.encode()).type)
     return group[name]
-
-
-def _matlab_class(item: Any) -> str:
-    if "MATLAB_class" not in item.attrs:
-        return ""
-    attribute = item.attrs.get_id("MATLAB_class")
-    if attribute.shape != () or attribute.get_type().get_class() != h5py.h5t.STRING:
-        raise ValueError("MATLAB_class is not text")
-    name = item.attrs["MATLAB_class"]
-    return name.decode("latin-1") if isinstance(name, bytes) else str(name)
 
 
 class _Reader:
@@ -68,7 +58,7 @@ class _Reader:
         return self._known[item.id]
 
     def _read(self, item: Any, depth: int) -> MatValue:
-        kind = _matlab_class(item)
+        kind = self._class_of(item)
         if isinstance(item, h5py.Group):
             return self._structs(item, depth) if kind == "struct" else Opaque("object")
         if "MATLAB_empty" in item.attrs:  # The data are then the dimensions.
@@ -83,7 +73,7 @@ class _Reader:
     def _structs(self, group: Any, depth: int) -> MatValue:
         """In a struct array each field is a list of references, with no class of its own."""
         members = {name: _member(group, name) for name in group}
-        if not members or any(map(_matlab_class, members.values())):
+        if not members or any(map(self._class_of, members.values())):
             return {name: self.value(member, depth + 1) for name, member in members.items()}
         columns = [self._referenced(member, depth) for member in members.values()]
         return [dict(zip(members, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -98,14 +88,13 @@ class _Reader:
         return [self.value(self._root[each], depth + 1) for each in np.ravel(self._data(item))]
 
     def _data(self, dataset: Any) -> Any:
-        if dataset.is_virtual or dataset.external:
-            raise ModelError("an array keeps its data in another file, which irgraph does not open")
-        properties = dataset.id.get_create_plist()
-        filters = {properties.get_filter(index)[0] for index in range(properties.get_nfilters())}
-        if not filters <= _BUILT_IN_FILTERS:
-            raise ModelError("an array is compressed by an HDF5 plugin; save it again in MATLAB")
-        cells = max(math.prod(dataset.shape), math.prod(dataset.chunks or ()))
-        self._budget.spend(size=cells * dataset.dtype.itemsize)
-        if cells and not dataset.id.get_storage_size():
-            raise ValueError("an array was never written")
-        return dataset[()]
+        return read_array(dataset.id, "an array", self._spend_bytes)
+
+    def _class_of(self, item: Any) -> str:
+        name = read_text_attribute(item.id, "MATLAB_class", self._spend_bytes)
+        if name is not None and not isinstance(name, bytes | str):
+            raise ValueError("MATLAB_class is not one word")
+        return name.decode("latin-1") if isinstance(name, bytes) else name or ""
+
+    def _spend_bytes(self, size: int) -> None:
+        self._budget.spend(size=size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,7 +29,7 @@ def load(path: Path, options: LoadOptions) -> Graph:
             heading = f"{path} has layers that irgraph cannot compile"
             hint = "Cut them off with --input and --output."
             raise UnsupportedError.listing(heading, refused, hint)
-        return lift(network, part, options, path.stem)
+        return lift(network, part, options, _name(path))
 
 
 def describe(path: Path, options: LoadOptions) -> ModelInfo:
@@ -37,7 +38,7 @@ def describe(path: Path, options: LoadOptions) -> ModelInfo:
         refused = refusals(part.layers)
         outputs = dict.fromkeys(part.outputs, "")
         if not refused:
-            graph = lift(network, part, options, path.stem)
+            graph = lift(network, part, options, _name(path))
             outputs = dict(zip(outputs, (str(value.type) for value in graph.outputs), strict=True))
         weights = {name: data for layer in part.layers for name, data in layer.parameters}
         return ModelInfo(
@@ -49,6 +50,11 @@ def describe(path: Path, options: LoadOptions) -> ModelInfo:
             unsupported=refused,
             metadata=network.metadata,
         )
+
+
+def _name(path: Path) -> str:
+    """The same in every locale, even if the file's name is not UTF-8."""
+    return os.fsencode(path.stem).decode(errors="replace")
 
 
 @contextmanager

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from irgraph.errors import ModelError
-from irgraph.frontends.tensorflow.files import find_files
+from irgraph.frontends.tensorflow.files import files_of, find_files
 from irgraph.ir.graph import Graph
 from irgraph.ir.tensors import Tensor
 from irgraph.options import LoadOptions
@@ -48,6 +48,9 @@ class TensorFlowFrontend(Frontend):
             return ModelInfo("TensorFlow checkpoint with no graph", parameter_count=count)
         with _naming_the_file(model):
             return describe(open_model(model, options), options)
+
+    def files(self, path: Path) -> Iterable[Path]:
+        return files_of(path)
 
     def stored_weights(self, model: Any) -> Mapping[str, Tensor]:
         from irgraph.frontends.tensorflow.checkpoints import Checkpoint

@@ -20,6 +20,7 @@ from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 
 SWITCH_OPS = ("Switch", "RefSwitch", "_SwitchN")
+CONDITIONAL_OPS = ("If", "StatelessIf", "Case", "StatelessCase")
 
 
 def liveness(scope: Scope, node: TFNode) -> Steps[Item]:
@@ -131,16 +132,20 @@ def _conditional(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
         for tensor in node.inputs[1:]:
             items.append((yield scope, tensor))
         return Failed(failures_among(items))
+    inner = enter(scope, node, chosen_function(node, choice), node.inputs[1:])
+    return (yield from result_of(inner, port))
+
+
+def chosen_function(node: TFNode, choice: int) -> str:
+    """The branch that an If or a Case takes."""
     if node.op.endswith("Case"):
         branches = node.attributes["branches"]
-        name = branches[_branch(choice, len(branches))]
-    else:
-        name = node.attributes["then_branch" if choice else "else_branch"]
-    return (yield from result_of(enter(scope, node, name, node.inputs[1:]), port))
+        return str(branches[_branch(choice, len(branches))])
+    return str(node.attributes["then_branch" if choice else "else_branch"])
 
 
 ROUTES: dict[str, Route] = {
     **dict.fromkeys(SWITCH_OPS, _switch),
     **dict.fromkeys(("Merge", "RefMerge"), _merge),
-    **dict.fromkeys(("If", "StatelessIf", "Case", "StatelessCase"), _conditional),
+    **dict.fromkeys(CONDITIONAL_OPS, _conditional),
 }

@@ -65,17 +65,18 @@ def _inlined_size(walk: Walk, name: str, callers: tuple[str, ...]) -> int:
         raise ModelError(f"the function {name} is missing from the graph's library")
     if name not in walk.inlined_sizes:
         nodes = walk.model.library[name].nodes.values()
-        callees = (callee for node in nodes for callee in _callees(node, walk.model.library))
-        size = len(nodes) + sum(_inlined_size(walk, each, (*callers, name)) for each in callees)
+        called = (callee for node in nodes for callee in callees(node, walk.model.library))
+        size = len(nodes) + sum(_inlined_size(walk, each, (*callers, name)) for each in called)
         if size > MAX_NODES:
             raise ModelError(f"inlining the function {name} gives more than {MAX_NODES} nodes")
         walk.inlined_sizes[name] = size
     return walk.inlined_sizes[name]
 
 
-def _callees(node: TFNode, library: Mapping[str, Function]) -> Iterator[str]:
+def callees(node: TFNode, library: Mapping[str, Function]) -> Iterator[str]:
+    """Every function that a node may run."""
     if node.op in library:
         yield node.op
     for attribute in _FUNCTION_ATTRIBUTES.get(node.op, ()):
-        names = node.attributes[attribute]
+        names = node.attributes.get(attribute, ())
         yield from names if isinstance(names, tuple) else (names,)

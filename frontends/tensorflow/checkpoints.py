@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from irgraph.diagnosis import open_part
 from irgraph.errors import ModelError
 from irgraph.frontends.tensorflow.decoding import decode_dtype, decode_fixed_shape
-from irgraph.frontends.tensorflow.files import member, open_part
+from irgraph.frontends.tensorflow.files import member
 from irgraph.frontends.tensorflow.nodes import ForeignType
 from irgraph.frontends.tensorflow.parsing import parse_message, read_varint
 from irgraph.frontends.tensorflow.tables import masked_checksum, read_table

@@ -27,7 +27,7 @@ from irgraph.ir.types import DType
 
 MAX_NODES = 1_000_000
 MAX_REPEATED_ELEMENTS = 1 << 26
-"""The size up to which a constant may repeat its last value instead of storing it."""
+"""How many elements a model's constants may have by repeating a value instead of storing it."""
 MAX_RANK = 32
 
 _FLOATS = {"half": DType.F16, "float": DType.F32, "double": DType.F64}
@@ -235,7 +235,8 @@ def _listed(items: Any, width: int, dtype: DType, shape: tuple[int, ...]) -> Ten
     values = np.array(items[:] or [0] * width, np.uint64 if dtype is DType.U64 else None)
     is_bits = dtype is DType.F16
     values = values.astype(np.uint16).view(np.float16) if is_bits else values.astype(dtype.numpy)
+    repeated = max(size - len(values), 0)
     if len(values) == width:
-        return Tensor.of(np.broadcast_to(values if shape else values[0], shape))
-    rows, repeats = values.reshape(-1, width), (size - len(values)) // width
-    return Tensor(dtype, shape, lambda: np.pad(rows, [(0, repeats), (0, 0)], "edge").reshape(shape))
+        return Tensor.of(np.broadcast_to(values if shape else values[0], shape), work=repeated)
+    rows, pads = values.reshape(-1, width), [(0, repeated // width), (0, 0)]
+    return Tensor(dtype, shape, lambda: np.pad(rows, pads, "edge").reshape(shape), work=repeated)

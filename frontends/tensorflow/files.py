@@ -5,17 +5,17 @@ from __future__ import annotations
 import glob
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from irgraph.diagnosis import explain_unrecognised
+from irgraph.diagnosis import explain_wrong_weights
 from irgraph.errors import ModelError
 from irgraph.frontends.tensorflow.parsing import kind_of
-from irgraph.ir.tensors import MappedFile
 
 _MEMBER = re.compile(r"(.+)\.(?:meta|index|data-\d{5}-of-\d{5})")
-_STAND_INS = (b"version https://git-lfs", b"/annex/objects/", b"<!doctype html", b"<html")
 _SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+_SAVED_MODEL_PARTS = ("variables", "assets", "fingerprint.pb", "keras_metadata.pb")
 
 
 class Files(NamedTuple):
@@ -46,16 +46,21 @@ def weights_prefix(path: Path) -> Path:
     """The checkpoint that a path names, by itself or as part of a model."""
     files = find_files(path)
     if files is None or files.checkpoint is None:
-        raise ModelError(f"{path} is not a checkpoint; give its prefix, its folder or its .index")
+        wanted = "a checkpoint; give its prefix, its folder or its .index"
+        raise ModelError(explain_wrong_weights(path, wanted))
     return files.checkpoint
 
 
-def open_part(path: Path) -> MappedFile:
-    """A file of a model's folder. A download often leaves a stand-in for a large one."""
-    file = MappedFile(path)
-    if file.view(0, min(file.size, 32)).tobytes().lower().startswith(_STAND_INS):
-        raise ModelError(explain_unrecognised(path))
-    return file
+def files_of(path: Path) -> list[Path]:
+    """The files and folders that make up the model or the checkpoint that a path names."""
+    graph, prefix = find_files(path) or Files(None, None)
+    found = [graph] if graph else []
+    if graph and graph.name in _SAVED_MODEL_NAMES:
+        found += [graph.with_name(name) for name in _SAVED_MODEL_PARTS]
+    if prefix:
+        beside = prefix.parent.glob(f"{glob.escape(prefix.name)}.*")
+        found += [prefix.with_name("checkpoint"), *(p for p in beside if _MEMBER.fullmatch(p.name))]
+    return found
 
 
 def member(prefix: Path, suffix: str) -> Path:
@@ -85,10 +90,10 @@ def _prefix_in(folder: Path) -> Path | None:
     if len(names) <= 1:
         return folder / names[0] if names else None
     # The note is only used to choose among the folder's own checkpoints, never as a path.
-    try:
-        note = (folder / "checkpoint").read_text(errors="replace")
-    except OSError:
-        note = ""
+    note = ""
+    if os.path.isfile(folder / "checkpoint"):
+        with suppress(OSError):
+            note = (folder / "checkpoint").read_text("utf-8", "replace")
     latest = re.search(r'(?m)^model_checkpoint_path: *"(?:.*[/\\])?(.*)"', note)
     if latest and latest[1] in names:
         return folder / latest[1]

@@ -70,7 +70,10 @@ class Lifting:
             self.bind(self._claim(name, "constant"), value)
         self.inputs = [self._claim(name, "input") for name in options.inputs]
         for place, shape in zip(self.inputs, options.inputs.values(), strict=True):
-            place.scope.items[place.tensor] = self._input(place, shape)
+            try:
+                place.scope.items[place.tensor] = self._input(place, shape)
+            except UnsupportedError as error:
+                raise UnsupportedError(f"{place.name}: {error}") from None
         # A signature can take in any tensor, and cuts the graph there.
         for tensor in () if options.inputs else self._keys:
             node = model.graph.nodes.get(tensor.node)
@@ -88,6 +91,12 @@ class Lifting:
             raise ModelError(
                 f"there are several signatures: {', '.join(self.model.signatures)}\n"
                 + self._command(["--signature", next(iter(self.model.signatures))])
+            )
+        is_unsigned = self.model.format == "SavedModel" and not self.model.signatures
+        if is_unsigned and not self.inputs and "saver_filename" in self.model.graph.nodes:
+            raise ModelError(
+                "the SavedModel has no signature; save it again with signatures=..., "
+                "or compile the loaded object from Python"
             )
         cuts = [place.tensor.node for place in self.inputs if place.scope is self.root]
         likely = likely_outputs(self.model.graph, cuts)

@@ -24,7 +24,7 @@ from irgraph.frontends.tensorflow.scopes import (
 )
 from irgraph.ir.graph import Origin, Value
 
-_ENTER_OPS = ("Enter", "RefEnter")
+ENTER_OPS = ("Enter", "RefEnter")
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def _frame(function: Function, test: TFNode) -> _Loop:
     for switch in function.readers[test.name]:
         merge = function.nodes[switch.inputs[0].node]
         ends = (function.nodes[tensor.node] for tensor in merge.inputs)
-        entry, again = sorted(ends, key=lambda node: node.op not in _ENTER_OPS)
+        entry, again = sorted(ends, key=lambda node: node.op not in ENTER_OPS)
         is_invariant = function.source_of(again.inputs[0]) == TensorName(switch.name, 1)
         positions[merge.name] = len(variables)
         variables.append(_Variable(entry.inputs[0], again.inputs[0], is_invariant))
@@ -117,7 +117,7 @@ def _run(scope: Scope, loop: _Loop) -> Steps[dict[int, Item]]:
         position = loop.position(node)
         if position is not None and position in current:
             return current[position]
-        if position is None and node.op not in _ENTER_OPS:
+        if position is None and node.op not in ENTER_OPS:
             raise UnsupportedError("it belongs to no loop that steps through a sequence")
         outer = node.inputs[0] if position is None else loop.variables[position].initial
         return _captured(body, (yield scope, outer))
@@ -181,5 +181,5 @@ def _boundary(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
 ROUTES: dict[str, Route] = {
     **dict.fromkeys(("While", "StatelessWhile"), _while),
     **dict.fromkeys(("Exit", "RefExit"), _exit),
-    **dict.fromkeys(("_Arg", *_ENTER_OPS), _boundary),
+    **dict.fromkeys(("_Arg", *ENTER_OPS), _boundary),
 }

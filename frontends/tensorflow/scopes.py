@@ -12,11 +12,13 @@ from typing import Any, Final, TypeAlias, TypeVar
 
 from irgraph import ops
 from irgraph.errors import ModelError, Refusal, UnsupportedError
+from irgraph.frontends.tensorflow.decoding import MAX_REPEATED_ELEMENTS
 from irgraph.frontends.tensorflow.model import Stored, TFModel
 from irgraph.frontends.tensorflow.nodes import Function, TensorName, TFNode
 from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
+from irgraph.ir.tensors import Tensor
 
 T = TypeVar("T")
 
@@ -73,6 +75,17 @@ class Walk:
     entered: dict[Scope, None] = field(default_factory=dict)
     """The scopes that run, in the order in which they were met."""
     inlined_sizes: dict[str, int] = field(default_factory=dict)
+    _repeated: int = 0
+
+    def admit(self, constant: Tensor) -> Tensor:
+        """Count the elements that a constant has by repeating a value."""
+        self._repeated += constant.work
+        if self._repeated > MAX_REPEATED_ELEMENTS:
+            raise ModelError(
+                "the constants are made by repeating values; "
+                f"the limit for that is {MAX_REPEATED_ELEMENTS} elements in all"
+            )
+        return constant
 
 
 def _no_argument(node: TFNode) -> Steps[Item]:

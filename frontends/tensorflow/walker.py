@@ -185,13 +185,13 @@ def _results(scope: Scope, node: TFNode, inputs: Sequence[Item]) -> Sequence[Ite
 def _constant(scope: Scope, node: TFNode) -> Item:
     tensor = node.attributes["value"]
     if isinstance(tensor, ComplexNumbers):
-        pairs = scope.b.constant(tensor.pairs)
+        pairs = scope.b.constant(scope.walk.admit(tensor.pairs))
         return Complex(scope.b.index(pairs, -1, 0), scope.b.index(pairs, -1, 1))
     if not isinstance(tensor, Tensor):
         raise UnsupportedError(f"tensors of type {tensor} are not supported")
     was_variable = f"{node.name}/read" in scope.function.nodes
     is_weight = was_variable or (tensor.dtype.is_float and tensor.shape)
-    return Stored(node.name if is_weight else "", tensor)
+    return Stored(node.name if is_weight else "", scope.walk.admit(tensor))
 
 
 def _missing_variable(scope: Scope) -> str:

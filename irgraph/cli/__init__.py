@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import gc
+import io
 import os
+import signal
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -54,6 +57,11 @@ def run_program() -> None:
     """`main`, as a process of its own."""
     # Nearly all that a compilation allocates stays alive, so looking for cycles is wasted time.
     gc.set_threshold(200_000, 50, 100)
+    # A name from a model may have characters that the locale lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Unwinding removes half-written files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         main()
     finally:
@@ -74,7 +82,15 @@ def main(arguments: list[str] | None = None) -> None:
     except Exception as error:
         if "--debug" in given:
             raise
-        known = isinstance(error, IRGraphError)
-        message = error if known else f"unexpected {error!r}; --debug shows where"
-        print(f"error: {message}", file=sys.stderr)
+        print(f"error: {_explanation(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _explanation(error: Exception) -> str:
+    if isinstance(error, IRGraphError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for this model"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"cannot write: {error.strerror}"
+    return f"unexpected {error!r}; --debug shows where"

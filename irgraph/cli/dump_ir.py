@@ -7,11 +7,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
-import irgraph
 from irgraph.cli.flags import Model, with_source_flags, with_target_flags
 from irgraph.driver import Plan
 from irgraph.dump.colour import coloured, wants_colour
@@ -23,8 +22,10 @@ from irgraph.dump.json_format import to_json
 from irgraph.dump.stages import Stage, stages
 from irgraph.dump.statistics import statistics_lines
 from irgraph.errors import UsageError
-from irgraph.ir.text.files import SIDECAR_SUFFIX, save_printed
-from irgraph.output import refuse_overwriting, staged_files
+from irgraph.ir.text.files import save_printed
+from irgraph.loading import Source
+from irgraph.options import LoadKeywords
+from irgraph.output import protecting, staged_files
 from irgraph.pipelines import Pipeline
 from irgraph.plugins import load_plugins
 
@@ -81,28 +82,27 @@ def command(
     pipeline = _pipeline(target, lowering, bool(before or after or after_all or diff or stats))
     if before or after:
         pipeline = Pipeline(pipeline.passes[: pipeline.index(before or after or "") + bool(after)])
-    at_risk = [out, Path(f"{out}{SIDECAR_SUFFIX}")] if out else []
-    for path in after_all.glob("[0-9]*-*.ir") if after_all else at_risk:
-        refuse_overwriting(path, [model, source["weights"]])
-    graph = irgraph.load(model, **source)
+    opened = Source.open(model, source.pop("plugins"), cast(LoadKeywords, source))
+    graph = opened.lift()
     steps = stages(
         graph, pipeline, None if around is None else Neighbourhood(graph, around, radius)
     )
-    if after_all:
-        _write_each(after_all, steps, format)
-    elif diff:
-        shown = itertools.islice(steps, len(pipeline) - 1 if after else 0, None)
-        _deliver("\n".join(diff_lines(shown)), out, highlight=True)
-    elif stats:
-        _deliver("\n".join(statistics_lines(steps)), out)
-    elif format is Format.HTML:
-        _deliver(to_html(steps, open_at_last=bool(before or after)), out)
-    elif format is not Format.TEXT:
-        _deliver(_RENDERERS[format](_last(steps)), out)
-    elif out:
-        save_printed(out.parent, {out.name: _last(steps).printer()}, out.name)
-    else:
-        _deliver(_last(steps).printer().text(), None, highlight=True)
+    with protecting(opened.files):
+        if after_all:
+            _write_each(after_all, steps, format)
+        elif diff:
+            shown = itertools.islice(steps, len(pipeline) - 1 if after else 0, None)
+            _deliver("\n".join(diff_lines(shown)), out, highlight=True)
+        elif stats:
+            _deliver("\n".join(statistics_lines(steps)), out)
+        elif format is Format.HTML:
+            _deliver(to_html(steps, open_at_last=bool(before or after)), out)
+        elif format is not Format.TEXT:
+            _deliver(_RENDERERS[format](_last(steps)), out)
+        elif out:
+            save_printed(out.parent, {out.name: _last(steps).printer()}, out.name)
+        else:
+            _deliver(_last(steps).printer().text(), None, highlight=True)
 
 
 def _check_flags(
@@ -160,7 +160,9 @@ def _deliver(text: str, out: Path | None, *, highlight: bool = False) -> None:
         print(shown.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
     else:
         # The same bytes in every locale.
-        sys.stdout.buffer.write(f"{text}\n".encode())
+        rest = memoryview(f"{text}\n".encode())
+        while rest:  # An unbuffered stream may take only a part, as on a full disk.
+            rest = rest[sys.stdout.buffer.write(rest) :]
         sys.stdout.flush()
 
 

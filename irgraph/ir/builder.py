@@ -64,7 +64,7 @@ class Builder:
                 changes: dict[str, Any] = {name: self.emit(ops.Relabel(getattr(op, name), order))}
                 op = replace(op, **changes)
         types = result_types(op)
-        folded = fold(op, types)
+        folded = fold(op, types, self.graph.allowance)
         if folded is None:
             return self._insert(op, types).results
         return tuple(self._insert(*pair).result for pair in zip(folded, zip(types), strict=True))

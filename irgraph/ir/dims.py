@@ -11,7 +11,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
+from itertools import accumulate
 from typing import Protocol, TypeAlias, TypeVar
 
 from irgraph.errors import IRError
@@ -34,6 +35,22 @@ T = TypeVar("T")
 
 DATA_DEPENDENT = "$"
 """Starts the name of a size that an op computes. It may be 0; any other symbol is at least 1."""
+
+# Products are multiplied out and a remainder names its operand twice, so a few ops could otherwise
+# make an expression that fills the memory.
+MAX_TERMS = 256
+MAX_TEXT_LENGTH = 1 << 14
+MAX_BRACKET_DEPTH = 100
+_MAX_COEFFICIENT = 1 << 66
+_MAX_DEGREE = 32
+_CANCELLED_QUOTIENTS = 16
+
+
+class TooComplicatedError(IRError):
+    """A size would pass the limits on expressions."""
+
+    def __init__(self) -> None:
+        super().__init__("the size is too complicated; fix the input's sizes with --input")
 
 
 @dataclass(frozen=True)
@@ -66,11 +83,14 @@ _Monomial: TypeAlias = tuple[_Atom, ...]
 _Term: TypeAlias = tuple[_Monomial, int]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class FreeSize:
     """A size that is known only at run time. Build one from `symbol` and + - * // %."""
 
-    _terms: tuple[_Term, ...]
+    __slots__ = ("_terms", "_text")
+
+    def __init__(self, terms: tuple[_Term, ...]) -> None:
+        self._terms = terms
+        self._text = _spelled(terms)
 
     @property
     def name(self) -> str | None:
@@ -82,6 +102,8 @@ class FreeSize:
         return _polynomial([*self._terms, *_terms(other)])
 
     def __mul__(self, other: Dim) -> Dim:
+        if len(self._terms) * len(_terms(other)) > MAX_TERMS:
+            raise TooComplicatedError
         return _polynomial(
             (tuple(sorted(left + right, key=str)), a * b)
             for left, a in self._terms
@@ -125,16 +147,6 @@ class FreeSize:
     def __hash__(self) -> int:
         return hash(self._text)
 
-    @cached_property
-    def _text(self) -> str:
-        text = ""
-        for monomial, coefficient in self._terms:
-            factors = [str(atom) for atom in monomial]
-            if abs(coefficient) != 1 or not factors:
-                factors.insert(0, str(abs(coefficient)))
-            text += ("-" if coefficient < 0 else "+") + "*".join(factors)
-        return text.removeprefix("+")
-
 
 Dim: TypeAlias = int | FreeSize
 Shape: TypeAlias = tuple[Dim, ...]
@@ -160,6 +172,8 @@ def ceil_div(numerator: Dim, denominator: Dim) -> Dim:
 
 
 def maximum(*dims: Dim) -> Dim:
+    if len(dims) > MAX_TERMS:
+        raise TooComplicatedError
     choices: list[Dim] = []
     for dim in dims:
         atom = _sole_atom(dim)
@@ -204,16 +218,20 @@ def broadcast(left: Dim, right: Dim) -> Dim:
     return unify(left, right)
 
 
-def bounds(dim: Dim) -> tuple[float, float]:
+def bounds(dim: Dim, effort: int = _CANCELLED_QUOTIENTS) -> tuple[float, float]:
     """A lower and an upper bound, either of which may be infinite."""
     if isinstance(dim, int):
         return dim, dim
     low, high = interpret(dim, _Intervals())
-    for term in dim._terms:
+    for term in dim._terms if effort else ():
         match term:
             case ((_Quotient(numerator, int(step)) as atom,), factor):
                 # step * (a // step) is a less a remainder; with a put in, symbols may cancel.
-                least, most = bounds(step * (dim - factor * _of_atom(atom)) + factor * numerator)
+                try:
+                    opened = step * (dim - factor * _of_atom(atom)) + factor * numerator
+                except TooComplicatedError:
+                    break
+                least, most = bounds(opened, effort - 1)
                 slack = factor * (step - 1)
                 if not math.isinf(least):
                     low = max(low, -((max(slack, 0) - least) // step))
@@ -266,6 +284,25 @@ def interpret(dim: Dim, algebra: SizeAlgebra[T]) -> T:
 
 def _terms(dim: Dim) -> tuple[_Term, ...]:
     return dim._terms if isinstance(dim, FreeSize) else (((), int(dim)),)
+
+
+def _spelled(terms: tuple[_Term, ...]) -> str:
+    text = ""
+    for monomial, coefficient in terms:
+        if abs(coefficient) > _MAX_COEFFICIENT or len(monomial) > _MAX_DEGREE:
+            raise TooComplicatedError
+        factors = [str(atom) for atom in monomial]
+        if abs(coefficient) != 1 or not factors:
+            factors.insert(0, str(abs(coefficient)))
+        text += ("-" if coefficient < 0 else "+") + "*".join(factors)
+    if len(terms) > MAX_TERMS or len(text) > MAX_TEXT_LENGTH or _nests_too_deeply(text):
+        raise TooComplicatedError
+    return text.removeprefix("+")
+
+
+def _nests_too_deeply(text: str) -> bool:
+    steps = (1 if character == "(" else -1 for character in text if character in "()")
+    return text.count("(") > MAX_BRACKET_DEPTH and max(accumulate(steps)) > MAX_BRACKET_DEPTH
 
 
 def _of_atom(atom: _Atom) -> FreeSize:
@@ -327,7 +364,9 @@ def _divide_exactly(numerator: Dim, denominator: FreeSize) -> Dim | None:
     """Long division of polynomials, or None if something remains."""
     leading, scale = denominator._terms[0]
     quotient: Dim = 0
-    while numerator != 0:
+    for _ in range(MAX_TERMS):
+        if numerator == 0:
+            return quotient
         monomial, coefficient = _terms(numerator)[0]
         factors = list(monomial)
         for atom in leading:
@@ -338,7 +377,7 @@ def _divide_exactly(numerator: Dim, denominator: FreeSize) -> Dim | None:
             return None
         step = _polynomial([(tuple(factors), coefficient // scale)])
         quotient, numerator = quotient + step, numerator - step * denominator
-    return quotient
+    return None
 
 
 @dataclass(frozen=True)

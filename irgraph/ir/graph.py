@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from irgraph.errors import IRError
 from irgraph.ir import dims
+from irgraph.ir.allowance import Allowance
 from irgraph.ir.axes import merge_labels
 from irgraph.ir.dims import FreeSize, Shape
 from irgraph.ir.op import Op, result_types
@@ -142,6 +143,7 @@ class Graph:
         self.output_names: tuple[str, ...] = ()
         self.metadata: dict[str, Any] = {}
         """Facts about the model that are reported, not computed with. Values are JSON."""
+        self.allowance = Allowance()
         self._end = Node(_Return(), None)
         self._length = 0
 
@@ -229,6 +231,7 @@ class Graph:
         """An independent graph that shares the weights."""
         twin = Graph(self.name)
         twin.metadata = dict(self.metadata)
+        twin.allowance = self.allowance.copy()
         copies = {value: twin.add_input(value.name, value.type) for value in self.inputs}
         for node in self:
             op = node.op.map_operands(copies.__getitem__).map_regions(Graph.copy)

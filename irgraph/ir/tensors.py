@@ -28,28 +28,35 @@ class Tensor:
     """An immutable array whose type is known without loading it.
 
     Nothing is cached: `load` reads or computes afresh, so a writer that streams one tensor at a
-    time holds one tensor at a time. `depth` counts the deferred computations stacked below, and
-    two tensors with equal `identity` are known to be equal without loading them.
+    time holds one tensor at a time. `depth` counts the deferred computations below, and `work`
+    the elements that went into a tensor that is computed, not stored. Two tensors with equal
+    `identity` are known to be equal without loading them.
     """
 
-    __slots__ = ("_load", "depth", "dtype", "formula", "identity", "shape")
+    __slots__ = ("_load", "depth", "dtype", "formula", "identity", "shape", "work")
 
     def __init__(
-        self, dtype: DType, shape: Sequence[int], load: Callable[[], ArrayLike], depth: int = 0
+        self,
+        dtype: DType,
+        shape: Sequence[int],
+        load: Callable[[], ArrayLike],
+        depth: int = 0,
+        work: int = 0,
     ) -> None:
         self.dtype = dtype
         self.shape = tuple(int(size) for size in shape)
         self.depth = depth
+        self.work = work
         self.identity: Hashable = object()
         self.formula: Op | None = None
         """The op that was folded into this tensor, for a target that trains its operands."""
         self._load = load
 
     @classmethod
-    def of(cls, array: ArrayLike) -> Tensor:
+    def of(cls, array: ArrayLike, *, work: int = 0) -> Tensor:
         """Wrap an array that is already in memory, without copying it."""
         data = np.asarray(array)
-        return cls(DType.of(data.dtype), data.shape, lambda: data)
+        return cls(DType.of(data.dtype), data.shape, lambda: data, work=work)
 
     @property
     def size(self) -> int:

@@ -17,6 +17,9 @@ from irgraph.ir.dims import Dim, FreeSize, Shape
 
 Array: TypeAlias = NDArray[Any]
 
+MAX_RANK = 64
+_MAX_ELEMENTS = (1 << 63) - 1
+
 
 class DType(Enum):
     """The type of a tensor's elements. Each value is the name that NumPy uses."""
@@ -64,9 +67,16 @@ class TensorType:
 
     def __init__(self, dtype: DType, shape: Iterable[Dim], axes: str = "") -> None:
         sizes = tuple([size if isinstance(size, FreeSize) else int(size) for size in shape])
+        if len(sizes) > MAX_RANK:
+            raise IRError(f"a tensor has at most {MAX_RANK} axes, not {len(sizes)}")
+        extent = 1
         for size in sizes:
-            if isinstance(size, int) and size < 0:
-                raise IRError(f"the shape {list(sizes)} has a negative size")
+            if isinstance(size, int):
+                if size < 0:
+                    raise IRError(f"the shape {list(sizes)} has a negative size")
+                extent *= size or 1
+        if extent > _MAX_ELEMENTS:
+            raise IRError(f"the shape {list(sizes)} has more elements than 64 bits can count")
         if axes and (len(axes) != len(sizes) or not LABELS.issuperset(axes)):
             raise IRError(f"{axes!r} is no axis order for the shape {list(sizes)}")
         object.__setattr__(self, "dtype", dtype)

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Protocol
 
+from irgraph.diagnosis import open_part
 from irgraph.errors import ModelError
 from irgraph.frontends.keras.files import CONFIG_NAME
 from irgraph.frontends.keras.files.regions import Region
@@ -50,13 +51,14 @@ class Folder:
     def find(self, name: str) -> Region | None:
         _require_inside(name)
         path = self._path / name
-        if not os.path.isfile(path):
+        if not os.path.exists(path) or path.is_dir():
             return None
         # Download caches link every member into one store, so the config may be a link as well.
         homes = self._path.resolve(), (self._path / CONFIG_NAME).resolve().parent
         if not any(map(path.resolve().is_relative_to, homes)):
             raise ModelError(f"{name} is a link that leads out of the model; copy the file in")
-        return Region.whole(path)
+        file = open_part(path)
+        return Region(file, 0, file.size)
 
 
 class Zip:

@@ -1,10 +1,8 @@
-"""Reading an untrusted HDF5 file: only its own bytes, and its arrays without a copy."""
+"""The groups of a Keras HDF5 file, and its arrays without a copy."""
 
 from __future__ import annotations
 
-import io
 import math
-import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +11,14 @@ import h5py
 import numpy as np
 
 from irgraph.errors import ModelError, UnsupportedError
+from irgraph.frontends.hdf5 import (
+    open_file,
+    read_array,
+    read_text_attribute,
+    reporting_damage,
+    require_hard_link,
+    require_own_data,
+)
 from irgraph.frontends.keras.files.regions import Region
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
@@ -23,82 +29,14 @@ MAX_EXPANSION = 200
 """How many times its own size a file's compressed arrays may fill, beyond `FREE_BYTES`."""
 FREE_BYTES = 1 << 26
 
-# Any other filter would make the library search for a plugin.
-_SAFE_FILTERS = {
-    h5py.h5z.FILTER_DEFLATE,
-    h5py.h5z.FILTER_FLETCHER32,
-    h5py.h5z.FILTER_LZF,
-    h5py.h5z.FILTER_SHUFFLE,
-}
-_HEAP_SIGNATURE = b"GCOL\x01"
-_HEAP_ENTRY = struct.Struct("<H6xQ")
-_LIBRARY_ERRORS = (
-    OSError,
-    KeyError,
-    RuntimeError,
-    ValueError,
-    TypeError,
-    OverflowError,
-    MemoryError,
-)
-
-
-@contextmanager
-def _reporting_damage() -> Iterator[None]:
-    try:
-        yield
-    except _LIBRARY_ERRORS as error:
-        raise ModelError(
-            f"the HDF5 data is truncated or damaged ({error}); copy or download it again"
-        ) from error
-
 
 @contextmanager
 def open_hdf5(region: Region) -> Iterator[Group]:
     """The root group. Its tensors stay valid after the file is closed."""
-    with _reporting_damage():
-        file = h5py.File(_Reader(region.view()), "r")
-    try:
-        with _reporting_damage():
-            if file.id.get_create_plist().get_sizes() != (8, 8):
-                raise ValueError("its addresses are not of 64 bits")
+    with open_file(region.view()) as file:
+        with reporting_damage():
             root = h5py.h5g.open(file.id, b"/")
         yield Group(root, "", _Budget(region))
-    finally:
-        with _reporting_damage():
-            file.close()
-
-
-class _Reader(io.RawIOBase):
-    def __init__(self, data: memoryview) -> None:
-        self._data = data
-        self._position = 0
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        self._position = offset + (0, self._position, len(self._data))[whence]
-        return self._position
-
-    def readinto(self, buffer: Any, /) -> int:
-        part = self._data[self._position : self._position + len(buffer)]
-        if part[: len(_HEAP_SIGNATURE)] == _HEAP_SIGNATURE:
-            _check_heap(self._data[self._position :])
-        memoryview(buffer).cast("B")[: len(part)] = part
-        self._position += len(part)
-        return len(part)
-
-
-def _check_heap(data: memoryview) -> None:
-    """The library loops for ever on a heap of strings whose entries do not advance."""
-    end, position = int.from_bytes(data[8:16], "little"), _HEAP_ENTRY.size
-    if end > len(data):
-        raise OSError("a heap of strings runs past the end of the file")
-    while position + _HEAP_ENTRY.size <= end:
-        index, size = _HEAP_ENTRY.unpack_from(data, position)
-        # Entry 0 is the free space, whose size counts its header. The others are padded.
-        step = _HEAP_ENTRY.size + size + -size % 8 if index else size
-        if not 0 < step <= end - position:
-            raise OSError("a heap of strings is inconsistent")
-        position += step
 
 
 class _Budget:
@@ -127,13 +65,13 @@ class Group:
         self._budget = budget
 
     def text(self, attribute: str) -> str | None:
-        with _reporting_damage():
+        with reporting_damage():
             value = self._attribute(attribute)
             return None if value is None else _as_text(value)
 
     def names(self, attribute: str) -> list[str] | None:
         """A list of strings, which Keras spreads over numbered attributes when it is long."""
-        with _reporting_damage():
+        with reporting_damage():
             parts = [self._attribute(attribute)]
             if parts[0] is None:
                 parts = []
@@ -144,7 +82,7 @@ class Group:
     def find(self, path: str) -> Group | Tensor | None:
         """The group or array at a relative path."""
         found: Group | Tensor | None = self
-        with _reporting_damage():
+        with reporting_damage():
             for name in filter(None, path.split("/")):
                 found = found._member(name) if isinstance(found, Group) else None
         return found
@@ -161,7 +99,7 @@ class Group:
             links[key] = info.type
             return key.count(b"/") > MAX_GROUP_DEPTH or len(links) > MAX_OBJECTS or None
 
-        with _reporting_damage():
+        with reporting_damage():
             if self._handle.links.visit(note, info=True):
                 raise ModelError("its HDF5 groups are deeper, or more, than the limit")
             paths = {key: path for key in links if wanted(path := _as_text(key))}
@@ -171,15 +109,10 @@ class Group:
         return {path: member for path, member in members.items() if isinstance(member, Tensor)}
 
     def _attribute(self, name: str) -> Any:
-        if not h5py.h5a.exists(self._handle, name.encode()):
-            return None
-        attribute = h5py.h5a.open(self._handle, name.encode())
-        if attribute.shape is None or math.prod(attribute.shape) == 0:
-            return []
-        if attribute.get_type().get_class() != h5py.h5t.STRING:
-            raise ValueError(f"the attribute {name} is not text")
-        self._budget.spend(size=math.prod(attribute.shape) * attribute.dtype.itemsize)
-        return h5py.Group(self._handle).attrs[name]
+        return read_text_attribute(self._handle, name, self._spend_bytes)
+
+    def _spend_bytes(self, size: int) -> None:
+        self._budget.spend(size=size)
 
     def _member(self, name: str) -> Group | Tensor | None:
         key = name.encode(errors="surrogateescape")
@@ -189,9 +122,7 @@ class Group:
         return self._open(key)
 
     def _require_hard(self, key: bytes, kind: int) -> None:
-        if kind != h5py.h5l.TYPE_HARD:
-            path = f"{self._path}/{_as_text(key)}"
-            raise ModelError(f"{path} is an HDF5 link to elsewhere, which irgraph does not follow")
+        require_hard_link(f"{self._path}/{_as_text(key)}", kind)
 
     def _open(self, key: bytes) -> Group | Tensor | None:
         path = f"{self._path}/{_as_text(key)}"
@@ -202,10 +133,8 @@ class Group:
         return self._tensor(handle, path) if isinstance(handle, h5py.h5d.DatasetID) else None
 
     def _tensor(self, dataset: Any, path: str) -> Tensor:
-        properties, shape, dtype = dataset.get_create_plist(), dataset.shape, dataset.dtype
-        layout, region = properties.get_layout(), self._budget.region
-        if layout == h5py.h5d.VIRTUAL or properties.get_external_count():
-            raise ModelError(f"{path} keeps its data in another file, which irgraph does not open")
+        require_own_data(dataset, path)
+        shape, dtype, region = dataset.shape, dataset.dtype, self._budget.region
         if shape is None or dtype.kind not in "biuf" or dtype.itemsize > 8:
             return _unreadable(path, shape or ())
         size = math.prod(shape) * dtype.itemsize
@@ -213,18 +142,13 @@ class Group:
             return Tensor.of(np.empty(shape, dtype))
         if dataset.get_storage_size() == 0:
             raise ValueError(f"{path} was never written")
-        if layout == h5py.h5d.CONTIGUOUS and _is_plain(dataset):
+        is_contiguous = dataset.get_create_plist().get_layout() == h5py.h5d.CONTIGUOUS
+        if is_contiguous and _is_plain(dataset):
             offset = dataset.get_offset()
             if offset + size > region.size or size != dataset.get_storage_size():
                 raise ValueError(f"{path} declares more data than is stored")
             return region.file.tensor(region.offset + offset, dtype, shape)
-        filters = {properties.get_filter(index)[0] for index in range(properties.get_nfilters())}
-        if filters - _SAFE_FILTERS:
-            raise ModelError(
-                f"{path} is compressed by an HDF5 plugin; save it with gzip or plainly"
-            )
-        self._budget.spend(size=size)
-        return Tensor.of(h5py.Dataset(dataset)[()])
+        return Tensor.of(read_array(dataset, path, self._spend_bytes))
 
 
 def _is_plain(dataset: Any) -> bool:

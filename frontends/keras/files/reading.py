@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from irgraph.diagnosis import explain_unrecognised
+from irgraph.diagnosis import explain_wrong_weights
 from irgraph.errors import ModelError
 from irgraph.frontends.keras import keras1, theano
 from irgraph.frontends.keras.architecture import parse_architecture
@@ -75,7 +75,7 @@ def read_stored_weights(path: Path) -> dict[str, Tensor]:
 def _read(path: Path) -> _Contents:
     kind = file_kind(path)
     if kind is None:
-        raise ModelError(explain_unrecognised(path))
+        raise ModelError(explain_wrong_weights(path, "Keras weights; give a .h5 or a .keras file"))
     with located(path):
         if kind == "hdf5":
             with open_hdf5(Region.whole(path)) as root:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from irgraph.ir.text.sizes import TYPE_START, read_type
 from irgraph.ir.text.syntax import AbsentTensor
 from irgraph.ir.types import Array, DType, TensorType
 
-_MAX_GENERATED_ELEMENTS = 1 << 28
-"""The most that `random` or a repeated number may stand for."""
+_MAX_GENERATED_ELEMENTS = 1 << 24
+"""The most that `random` and repeated numbers may stand for, in one text."""
 
 _KEY = re.compile(r"@([A-Za-z0-9_]+)")
 _SEED = re.compile(r"\(([0-9]{1,9})\)")
@@ -32,6 +33,7 @@ class TensorReader:
         self._scanner = scanner
         self._has_weights = stored is not None
         self._by_key = dict(stored or {})
+        self._generated_elements = 0
 
     def read(self, implied: TensorType | None) -> Tensor:
         """`implied` is the type of the statement's result, which serves if none is given here."""
@@ -63,8 +65,10 @@ class TensorReader:
         elif (positive := scanner.keyword("positive")) or scanner.keyword("random"):
             given = scanner.match(_SEED)
             seed = int(given[1]) if given else len(self.arbitrary)
-            dtype, shape = self._generated(self._required(type, start), start)
-            tensor = Tensor(dtype, shape, lambda: _random(dtype, shape, seed, positive))
+            type = self._required(type, start)
+            shape = self._generated(type, start)
+            load = partial(_random, type.dtype, shape, seed, positive)
+            tensor = Tensor(type.dtype, shape, load, work=math.prod(shape))
         else:
             return self._written(type)
         self.arbitrary.add(tensor)
@@ -81,8 +85,11 @@ class TensorReader:
         if nesting not in ((), type.shape, (type.size,)):
             message = f"numbers in the shape {list(nesting)} do not fill {type}"
             raise self._scanner.error(message, start)
-        _, shape = self._generated(type, start)
-        return Tensor.of(array.reshape(shape) if nesting else np.broadcast_to(array[0], shape))
+        if nesting and array.size:
+            return Tensor.of(array.reshape(type.static_shape or ()))
+        shape = self._generated(type, start)
+        repeated = np.broadcast_to(array[0], shape) if array.size else array.reshape(shape)
+        return Tensor.of(repeated, work=repeated.size)
 
     def _elements(self, numbers: list[Any]) -> tuple[int, ...]:
         """Append a number, or those of a nested list; give its shape."""
@@ -101,11 +108,13 @@ class TensorReader:
             raise self._scanner.error("give the constant a type, as in %w: f32[3,4] = ...", start)
         return type
 
-    def _generated(self, type: TensorType, start: int) -> tuple[DType, tuple[int, ...]]:
+    def _generated(self, type: TensorType, start: int) -> tuple[int, ...]:
         shape = type.static_shape or ()
-        if math.prod(max(size, 1) for size in shape) > _MAX_GENERATED_ELEMENTS:
-            raise self._scanner.error(f"{type} is too large to be written in this way", start)
-        return type.dtype, shape
+        self._generated_elements += math.prod(max(size, 1) for size in shape)
+        if self._generated_elements > _MAX_GENERATED_ELEMENTS:
+            limit = f"a text may generate {_MAX_GENERATED_ELEMENTS:,} elements in all"
+            raise self._scanner.error(f"{type} is too large to be written so: {limit}", start)
+        return shape
 
     def _absent(self, type: TensorType, what: str, start: int) -> Tensor:
         scanner = self._scanner

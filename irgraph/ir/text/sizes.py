@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from irgraph.errors import IRError
 from irgraph.ir import dims
@@ -13,9 +12,6 @@ from irgraph.ir.text.scanner import WORD, Scanner
 from irgraph.ir.types import DType, TensorType
 
 MAX_RANK = 32
-# Products are multiplied out, so a short text could otherwise take for ever to read.
-_MAX_TERMS = 256
-_MAX_LENGTH = 1 << 14
 _MAX_INTEGER = 1 << 64
 
 DTYPES = {str(dtype): dtype for dtype in DType}
@@ -73,15 +69,9 @@ def _product(scanner: Scanner) -> Dim:
     total = _factor(scanner)
     while operator := scanner.match(_PRODUCT_OPERATOR):
         factor = _factor(scanner)
-        left, right = _measure(total), _measure(factor)
-        if operator[0] == "*":
-            _require_simple(left.terms * right.terms <= _MAX_TERMS)
-            total = _bounded(total * factor)
-        else:
-            _require_simple(right.terms ** max(left.degree - right.degree, 0) <= _MAX_TERMS)
-            if factor == 0:
-                raise IRError(f"the size {total} is divided by zero")
-            total = _bounded(total // factor)
+        if operator[0] == "//" and factor == 0:
+            raise IRError(f"the size {total} is divided by zero")
+        total = _bounded(total * factor if operator[0] == "*" else total // factor)
     return total
 
 
@@ -92,7 +82,6 @@ def _factor(scanner: Scanner) -> Dim:
         choices = scanner.items("(", ")", lambda: read_size(scanner))
         if not choices:
             raise IRError("max needs at least one size")
-        _require_simple(sum(_measure(choice).terms for choice in choices) <= _MAX_TERMS)
         return _bounded(dims.maximum(*choices))
     with scanner.nested():
         if scanner.accept("-"):
@@ -105,45 +94,6 @@ def _factor(scanner: Scanner) -> Dim:
 
 
 def _bounded(size: Dim) -> Dim:
-    if isinstance(size, int):
-        if abs(size) > _MAX_INTEGER:
-            raise IRError("the size is too large")
-    else:
-        _require_simple(len(str(size)) <= _MAX_LENGTH and _measure(size).terms <= _MAX_TERMS)
+    if isinstance(size, int) and abs(size) > _MAX_INTEGER:
+        raise IRError("the size is too large")
     return size
-
-
-def _require_simple(condition: bool) -> None:
-    if not condition:
-        raise IRError("the size is too complicated")
-
-
-class _Extent(NamedTuple):
-    terms: int
-    degree: int
-
-
-def _measure(size: Dim) -> _Extent:
-    return dims.interpret(size, _Extents())
-
-
-class _Extents:
-    """The number of terms and the degree of a size, where a quotient or maximum is one factor."""
-
-    def constant(self, value: int) -> _Extent:
-        _bounded(value)
-        return _Extent(1, 0)
-
-    def symbol(self, name: str) -> _Extent:
-        return _Extent(1, 1)
-
-    def add(self, left: _Extent, right: _Extent) -> _Extent:
-        return _Extent(left.terms + right.terms, max(left.degree, right.degree))
-
-    def multiply(self, left: _Extent, right: _Extent) -> _Extent:
-        return _Extent(left.terms * right.terms, left.degree + right.degree)
-
-    def floor_divide(self, left: _Extent, right: _Extent) -> _Extent:
-        return _Extent(1, 1)
-
-    maximum = floor_divide
