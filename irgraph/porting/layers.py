@@ -18,9 +18,9 @@ from irgraph.passes.dropout import remove_dropout
 from irgraph.passes.pad_folding import fold_padding
 from irgraph.passes.raise_recurrent import RaiseRecurrent
 from irgraph.passes.raising import RAISING_PASSES
+from irgraph.passes.raising.batch_norm import raise_batch_norm
 from irgraph.passes.simplification import Simplify
 from irgraph.pipelines import Pipeline
-from irgraph.porting.batch_norm import raise_batch_norm
 from irgraph.porting.features import FeatureOrders
 
 

@@ -58,8 +58,11 @@ def _causes(
         yield "preprocessing: the two models treat their inputs differently before this layer"
     if shared := mismatch.theirs.steps & {"clip", "elu", "gelu", "hard_sigmoid", "leaky_relu"}:
         yield f"activation: the parameters of the {min(shared)} before it may differ"
-    steps = ", ".join(sorted(mismatch.theirs.steps)) or "nothing"
-    yield f"arithmetic: between the previous layers and here, the source has {steps}"
+    if steps := ", ".join(sorted(mismatch.theirs.steps)):
+        yield f"arithmetic: between the previous layers and here, the source has {steps}"
+    if steps := ", ".join(sorted(mismatch.ours.steps)):
+        yield f"arithmetic: between the previous layers and here, only the module has {steps}"
+    yield "rounding: if the report's errors grow slowly, give a larger tolerance"
 
 
 def _has(flow: Flow, word: str) -> bool:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from irgraph import ops
 from irgraph.ir.graph import Value
 from irgraph.ir.types import Array
@@ -21,6 +19,8 @@ from irgraph.porting.modules.source_sites import (
     result_forms,
 )
 from irgraph.verification.comparison import Difference, compare_in_any_order
+
+_JUMP = 5
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,6 @@ class Mismatch:
     """The first place at which the module gives other numbers."""
 
     name: str
-    difference: Difference
     ours: Flow
     theirs: Flow
     """What leads there in the module, and in the source."""
@@ -87,23 +86,17 @@ def check(
         if outcome.mismatch or (source := partners.get(site)) is None:
             return
         if (bias := moved_biases.get(site)) is not None:
-            y = y + (
-                bias if site.kind == "Linear" else np.expand_dims(bias, (*range(1, y.ndim - 1),))
-            )
+            y = y + bias.reshape(-1, *[1] * (0 if site.kind == "Linear" else y.ndim - 2))
         _, difference = expectation.closest(y, result_forms(source))
+        is_rounding = _is_rounding(difference.error, outcome, expectation.tolerance)
         outcome.errors[site] = difference.error
-        if not difference.within(expectation.tolerance):
+        if not is_rounding:
             data = source.node.op.operands[0]
-            is_comparable = x is not None and not isinstance(source.node.op, ops.Gather)
-            before = expectation.compare(x, data) if x is not None and is_comparable else None
-            # Near the tolerance, an input that passes may still be what makes the result fail.
-            agrees = before is None or before.error < min(
-                difference.error / 10, expectation.tolerance
-            )
+            is_lookup = isinstance(source.node.op, ops.Gather)
+            before = 0 if x is None or is_lookup else expectation.compare(x, data).error
+            agrees = before < min(difference.error / _JUMP, _JUMP * expectation.tolerance)
             shape = expectation.numbers[data].shape
-            outcome.mismatch = Mismatch(
-                site.name, difference, site.feed, source.feed, site, agrees, shape
-            )
+            outcome.mismatch = Mismatch(site.name, site.feed, source.feed, site, agrees, shape)
 
     results = model.run(watch)
     graph = expectation.source.graph
@@ -117,5 +110,15 @@ def check(
         outcome.outputs.append((labels[value], difference))
         if not (outcome.mismatch or difference.within(expectation.tolerance)):
             theirs = expectation.source.flows[value]
-            outcome.mismatch = Mismatch(f"output {place}", difference, flow, theirs)
+            outcome.mismatch = Mismatch(f"output {place}", flow, theirs)
     return outcome
+
+
+def _is_rounding(error: float, outcome: Outcome, tolerance: float) -> bool:
+    """Rounding errors creep up through a deep model, and a fault makes them jump.
+
+    So an inner layer may go a little past the tolerance, in small steps. An output may not.
+    """
+    if error <= tolerance:
+        return True
+    return error <= _JUMP * min(max(outcome.errors.values(), default=0), tolerance)

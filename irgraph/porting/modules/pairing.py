@@ -104,8 +104,8 @@ def _outlooks(sites: Sequence[Site]) -> dict[Site, tuple[list[int], ...]]:
 
 def _by_shape(ours: list[Ours], theirs: list[Theirs]) -> dict[Ours, Theirs]:
     """Where the structures differ: line the rest up in order, then take whatever fits."""
-    keys = ([site.key for site in sites] for sites in (ours, theirs))
-    blocks = SequenceMatcher(None, *keys, autojunk=False).get_matching_blocks()
+    left, right = ([site.key for site in sites] for sites in (ours, theirs))
+    blocks = SequenceMatcher(None, left, right, autojunk=False).get_matching_blocks()
     aligned = ((ours[a + i], theirs[b + i]) for a, b, size in blocks for i in range(size))
     partners = {site: other for site, other in aligned if site.fits(other)}
     free = dict.fromkeys(theirs)

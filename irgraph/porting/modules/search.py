@@ -20,7 +20,7 @@ from irgraph.porting.modules.module_layers import ModuleSite
 from irgraph.porting.modules.module_sites import ModuleModel, as_array
 from irgraph.porting.modules.pairing import Matcher, Pairing, next_choices
 from irgraph.porting.modules.report import PortReport
-from irgraph.porting.modules.sites import Site
+from irgraph.porting.modules.sites import Site, mark_outputs
 from irgraph.porting.modules.source_sites import SourceModel, SourceSite
 from irgraph.verification.comparison import HALF_TOLERANCE, TOLERANCE
 
@@ -41,12 +41,16 @@ class _Attempt:
         return mismatch is None, len(self.outcome.errors), is_past_layers
 
 
-def load_and_compare(source: SourceModel, model: ModuleModel) -> PortReport:
+def load_and_compare(
+    source: SourceModel, model: ModuleModel, tolerance: float | None
+) -> PortReport:
     """Leaves the module loaded if the report has no problems, and otherwise in any state."""
     loose = dict(load_loose(model.loose, source.loose))
+    mark_outputs(model.output_flows)
+    mark_outputs(source.flows[value] for value in source.graph.outputs)
     matcher = Matcher(model.sites, source.sites)
     best = None
-    for expectation in _expectations(source, model):
+    for expectation in _expectations(source, model, tolerance or _usual_tolerance(source, model)):
         attempt = _search(matcher, model, expectation)
         if best is None or attempt.progress > best.progress:
             best = attempt
@@ -56,14 +60,20 @@ def load_and_compare(source: SourceModel, model: ModuleModel) -> PortReport:
     return _report(source, model, best, loose)
 
 
-def _expectations(source: SourceModel, model: ModuleModel) -> Iterator[Expectation]:
+def _usual_tolerance(source: SourceModel, model: ModuleModel) -> float:
     is_half = any(p.dtype in (torch.float16, torch.bfloat16) for p in model.module.parameters())
     is_half |= any(site.node.result.dtype.numpy.itemsize == 2 for site in source.sites)
+    return HALF_TOLERANCE if is_half else TOLERANCE
+
+
+def _expectations(
+    source: SourceModel, model: ModuleModel, tolerance: float
+) -> Iterator[Expectation]:
     shuffled = FeatureOrders.of(source.graph)
     for inputs in source.feeds(list(map(as_array, model.inputs))):
         numbers = source.numbers(inputs)
         for orders in [shuffled, FeatureOrders()] if shuffled.shuffles else [shuffled]:
-            yield Expectation(source, numbers, orders, HALF_TOLERANCE if is_half else TOLERANCE)
+            yield Expectation(source, numbers, orders, tolerance)
 
 
 def _search(
@@ -102,7 +112,9 @@ def _report(
     paired = set(partners.values())
     outputs = {f"output {place}": pair for place, pair in enumerate(outcome.outputs)}
     mismatch = outcome.mismatch
-    notes = [f"{name} is the source's {label}" for name, (label, _) in outputs.items()]
+    notes = (
+        [] if mismatch else [f"{n} is the source's {label}" for n, (label, _) in outputs.items()]
+    )
     if moved := attempt.loaded.moved_biases:
         notes.append(
             f"{len(moved)} biases that the module lacks went into the BatchNorm after them"
@@ -124,5 +136,5 @@ def _report(
         ),
         first_difference=mismatch.name if mismatch else None,
         cause=likely_cause(mismatch, partners, attempt.pairing.misplaced) if mismatch else "",
-        notes=tuple(notes[len(outputs) if mismatch else 0 :]),
+        notes=tuple(notes),
     )

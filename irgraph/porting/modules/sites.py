@@ -60,7 +60,7 @@ class Site:
     settings: Mapping[str, object]
     """What is not in the weights, such as the stride."""
     marks: set[str] = field(default_factory=set, kw_only=True)
-    """The activations and the places in concatenations that its result reaches."""
+    """The activations, places in concatenations and outputs that its result reaches."""
 
     @property
     def is_convolution(self) -> bool:
@@ -80,3 +80,10 @@ class Site:
 
     def __str__(self) -> str:
         return f"{self.name} ({self.kind} {list(self.shape)})"
+
+
+def mark_outputs(flows: Iterable[Flow]) -> None:
+    """Nothing but their order tells two heads of one shape apart."""
+    for position, flow in enumerate(flows):
+        for site in flow.sites:
+            site.marks.add(f"output {position}")

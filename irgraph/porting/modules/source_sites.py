@@ -15,6 +15,7 @@ from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.op import Op
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
+from irgraph.porting import names
 from irgraph.porting.layers import label_of, loose_weights, stored_parts
 from irgraph.porting.modules.sites import Flow, Site
 
@@ -44,10 +45,9 @@ class SourceModel:
                 # A mask says which steps count, but is no data.
                 data = [v for v in op.operands if v is not getattr(op, "mask", None)]
                 feed = Flow.merged(flows[value] for value in data)
-                shape = next(iter(layer.tensors.values())).data.shape
-                sites.append(
-                    SourceSite(label_of(node), layer.kind, shape, feed, _settings(op), node)
-                )
+                main = next(iter(layer.tensors.values()))
+                name, shape = _name(node, main.source), main.data.shape
+                sites.append(SourceSite(name, layer.kind, shape, feed, _settings(op), node))
                 flow = Flow(frozenset(sites[-1:]))
             flows.update(dict.fromkeys(node.results, flow))
         parts = (stored_parts(constant) for _, constant in loose_weights(graph))
@@ -85,6 +85,13 @@ def result_forms(site: SourceSite) -> list[Value]:
     """A layer's result, and that of its activation, which a subclass may have built in."""
     result = site.node.result
     return [result, *(user.result for user in result.users if isinstance(user.op, ops.Unary))]
+
+
+def _name(node: Node, weight: ops.Constant | None) -> str:
+    """The source's layer, or its part, such as "attention/query"."""
+    label = label_of(node)
+    folder, leaf = names.split(weight.weight if weight else "")
+    return folder if leaf in names.LEAVES and folder.startswith(f"{label}/") else label
 
 
 def _layouts(value: Value, example: Array) -> Iterator[Array]:

@@ -24,14 +24,16 @@ def port(
     *,
     into: Any,
     example_inputs: Any,
+    tolerance: float | None = None,
     plugins: Plugin | Iterable[Plugin] = (),
     **options: Unpack[LoadKeywords],
 ) -> PortReport:
     """Load a source's weights into a `torch.nn.Module`, and check it layer by layer.
 
     `example_inputs` are the module's own: a tensor, or a tuple in the order of the source's inputs.
-    `options` are those of `load`. Raises `PortError`, which has the report, if a layer has no
-    partner or gives other numbers; the module is then as it was.
+    `tolerance` is a share of the largest magnitude, by default 1e-4 for float32. `options` are
+    those of `load`. Raises `PortError`, which has the report, if a layer has no partner or gives
+    other numbers; the module is then as it was.
     """
     torch = require("torch", "porting weights into a module")
     from irgraph.porting.modules.module_sites import ModuleModel
@@ -45,12 +47,16 @@ def port(
     if not all(isinstance(x, torch.Tensor | np.ndarray) for x in given):
         raise UsageError("example_inputs is a tensor or an array, or a tuple of them")
     inputs = [torch.from_numpy(x.copy()) if isinstance(x, np.ndarray) else x for x in given]
+    if inputs and all(x.numel() == 0 or bool((x == x.flatten()[0]).all()) for x in inputs):
+        raise UsageError("constant example inputs would hide a wrong pairing; give random ones")
+    if tolerance is not None and not 0 < tolerance < 1:
+        raise UsageError(f"the tolerance lies between 0 and 1, not at {tolerance}")
     theirs = SourceModel.of(as_layers(Source.open(source, plugins, options).lift()))
     with torch.no_grad(), _on_trial(into):
         ours = ModuleModel.of(into, inputs)
         if not ours.output_flows:
             raise UsageError("the module returns no tensor to compare")
-        report = load_and_compare(theirs, ours)
+        report = load_and_compare(theirs, ours, tolerance)
         if report.problems:
             hint = "The module is unchanged. This error's `report` has the whole mapping."
             error = PortError.listing("the module is not the source's model", report.problems, hint)

@@ -166,23 +166,23 @@ def _kernels(folder: _Folder) -> Iterator[Entry]:
 def _convolution(entry: Entry, leaf: str, bias: tuple[int, ...] | None) -> Entry:
     *window, inner, outer = entry.data.shape
     spatial, layer = spatial_labels(len(window)), entry.layer.rpartition("/")[2].lower()
-    is_depthwise = leaf == "depthwise_kernel"
-    if leaf == "kernel":
-        if len(window) == 1 and "conv" not in layer:
-            return replace(entry, doubt="it may be a 1-D convolution's or an attention layer's")
-        if re.search(r"(?i)lstm|gru|cell", layer):
-            return replace(entry, doubt="it may hold the gates of a recurrent cell")
-        # Keras 3 calls a depthwise kernel "kernel", too.
-        is_depthwise = bias == (inner * outer,) and min(inner, outer) > 1
-        suspect = "depthwise" in layer or (outer == 1 and inner > 1 and math.prod(window) > 1)
-        if suspect and not is_depthwise and bias != (outer,):
-            is_depthwise = "depthwise" in layer
-            if not is_depthwise:
-                return replace(entry, doubt="it may or may not be a depthwise kernel")
-    if is_depthwise:
-        return entry.reordered(Order(f"{spatial}CM -> (CM)1{spatial}"))
+    depthwise = Order(f"{spatial}CM -> (CM)1{spatial}")
     # A transposed convolution swaps I and O in both frameworks, so the same transpose serves.
-    return entry.reordered(Order(f"{spatial}IO -> OI{spatial}"))
+    usual = Order(f"{spatial}IO -> OI{spatial}")
+    if leaf != "kernel":
+        return entry.reordered(depthwise if leaf == "depthwise_kernel" else usual)
+    if len(window) == 1 and "conv" not in layer:
+        return replace(entry, doubt="it may be a 1-D convolution's or an attention layer's")
+    if re.search(r"lstm|gru|cell", layer):
+        return replace(entry, doubt="it may hold the gates of a recurrent cell")
+    # Keras 3 calls a depthwise kernel "kernel", too. With one input channel, both orders agree.
+    if inner == 1 or bias == (outer,):
+        return entry.reordered(usual)
+    if (outer > 1 and bias == (inner * outer,)) or (outer == 1 and "depthwise" in layer):
+        return entry.reordered(depthwise)
+    if "depthwise" in layer or (outer == 1 and (bias or math.prod(window) > 1)):
+        return replace(entry, doubt="it may or may not be a depthwise kernel")
+    return entry.reordered(usual)
 
 
 def _others(folder: _Folder) -> Iterator[Entry]:
@@ -192,27 +192,3 @@ def _others(folder: _Folder) -> Iterator[Entry]:
         has_order = sum(size > 1 for size in tensor.shape) > 1
         doubt = "its name does not tell the order of its axes" if has_order else ""
         yield Entry(source, names.plain(source), "", "", tensor, tensor, doubt=doubt)
-
-
-def doubting_flattened(entries: list[Entry]) -> list[Entry]:
-    """Cast doubt on dense layers that may read a flattened image, which no name tells.
-
-    That is one with a multiple of a convolution's channels as inputs, unless a convolution, or
-    another layer that is in no doubt, gives exactly that many features.
-    """
-    kernels = [each for each in entries if each.role == "weight" and each.data.shape[1:]]
-    channels = {each.data.shape[0] for each in kernels if each.kind == "Conv"} - {0, 1}
-    widths = channels | {each.data.shape[1] for each in entries if each.role == "weight_hh_l0"}
-    pending = [each for each in kernels if each.kind == "Linear"]
-
-    def is_clear(entry: Entry) -> bool:
-        inputs = entry.data.shape[1]
-        return entry.is_ruled or inputs in widths or all(inputs % count for count in channels)
-
-    while clear := set(filter(is_clear, pending)):
-        widths |= {each.data.shape[0] for each in clear}
-        pending = [each for each in pending if each not in clear]
-    later = {each.data.shape[0] for each in pending if len(set(each.data.shape)) > 1}
-    first = {each for each in pending if each.data.shape[1] not in later} or set(pending)
-    doubt = 'it may follow a Flatten, and then needs "(HWC)O -> O(CHW)"; otherwise "IO -> OI"'
-    return [replace(each, doubt=each.doubt or doubt) if each in first else each for each in entries]

@@ -9,7 +9,7 @@ from irgraph.porting import names
 from irgraph.porting.weights.orders import Order
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Entry:
     source: str
     """The stored name. A filler has the name that it would be stored under."""

@@ -14,11 +14,12 @@ from irgraph.errors import IRGraphError, ModelError, UnsupportedError, UsageErro
 from irgraph.ir.tensors import Tensor
 from irgraph.loading import Source
 from irgraph.options import LoadKeywords, LoadOptions
-from irgraph.output import refuse_overwriting, staged_file
+from irgraph.output import protecting, staged_file
 from irgraph.plugins import Plugin
 from irgraph.porting.errors import PortError
 from irgraph.porting.weights import by_graph, by_name
 from irgraph.porting.weights.entries import Entry
+from irgraph.porting.weights.flattening import doubting_flattened
 from irgraph.porting.weights.frameworks import FRAMEWORKS
 from irgraph.porting.weights.like import require_like
 from irgraph.porting.weights.rules import Rules
@@ -53,10 +54,9 @@ def export_weights(
     if like_file:
         require_like(table.tensors, like_file)
     if output and write:
-        refuse_overwriting(output, [source.model, source.options.weights])
         if like_file and output.exists() and output.samefile(like_file):
             raise UsageError(f"{output} is the file to compare with; choose another output")
-        with staged_file(output) as draft:
+        with protecting(source.files), staged_file(output) as draft:
             write(draft, table.tensors)
     return table
 
@@ -117,7 +117,7 @@ def _tabulate(contents: _Contents, rules: Rules, to: str) -> WeightTable:
     if not entries:
         raise PortError("there are no weights to write")
     if contents.why_no_graph:
-        entries = by_name.doubting_flattened(entries)
+        entries = doubting_flattened(entries)
     _require_no_doubt(entries, contents.why_no_graph)
     framework = FRAMEWORKS[to]
     entries = framework.convert(rules.select(entries))

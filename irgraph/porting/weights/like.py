@@ -72,6 +72,8 @@ def _shapes(file: IO[bytes]) -> Shapes:
         stream = io.BytesIO(head)
         return [pickled_shapes(stream) for _ in range(_LEGACY_PREAMBLE + 1)][-1]
     with zipfile.ZipFile(file) as archive:
+        if any(member.compress_type > zipfile.ZIP_DEFLATED for member in archive.infolist()):
+            return {}
         for name in archive.namelist():
             if name.endswith("/data.pkl"):
                 with archive.open(name) as member:
