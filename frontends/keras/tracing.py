@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from irgraph.dependencies import require
@@ -134,17 +136,15 @@ def trace_model(model: Any, options: LoadOptions) -> Graph:
     with located(f"the model {model.name}"):
         if not model.built:
             raise ModelError("it has no weights yet; call it once, or build it")
-        structure, shapes = _model_inputs(tf, model, options)
-        function = _trace(tf, lambda inputs: model(inputs, training=False), structure)
+        arguments, shapes = _model_inputs(tf, model, options)
+        function = _trace(tf, lambda given: model(*given, training=False), arguments)
         graph = lift(open_function(function), replace(options, inputs=shapes))
     graph.name = model.name
     return graph
 
 
-def _model_inputs(
-    tf: Any, model: Any, options: LoadOptions
-) -> tuple[Any, dict[str, ShapeSpec | None]]:
-    """The specs that the model was built for, with the user's names and shapes in their place."""
+def _built_for(tf: Any, model: Any) -> list[Any] | None:
+    """The specs of the arguments of `call`, as far as Keras has noted them."""
 
     def as_specs(shape: Any) -> Any:
         if isinstance(shape, Mapping):
@@ -153,19 +153,40 @@ def _model_inputs(
             return list(map(as_specs, shape))
         return tf.TensorSpec([None, *shape[1:]])
 
-    saved = model.save_spec() if hasattr(model, "save_spec") else None
-    built_for = (model.get_build_config() or {}).get("input_shape")
-    structure = saved[0][0] if saved else built_for and as_specs(built_for)
-    if structure is None and (declared := getattr(model, "_inputs_struct", None)) is not None:
-        # A functional model with a `call` of its own.
-        structure = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), declared)
-    if structure is None:
-        structure = [tf.TensorSpec(None) for _ in range(len(options.inputs) or 1)]
-        structure = structure if len(structure) > 1 else structure[0]
+    if saved := hasattr(model, "save_spec") and model.save_spec():
+        return list(saved[0])
+    config = model.get_build_config() or {}
+    if config.get("input_shape"):
+        return [as_specs(config["input_shape"])]
+    shapes = config.get("shapes_dict", {})
+    keys = (f"{name}_shape" for name in inspect.signature(model.call).parameters)
+    if leading := [as_specs(shapes[key]) for key in takewhile(shapes.get, keys)]:
+        return leading
+    # A functional model with a `call` of its own.
+    declared = getattr(model, "_inputs_struct", None)
+    if declared is None:
+        return None
+    return [tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), declared)]
+
+
+def _model_inputs(
+    tf: Any, model: Any, options: LoadOptions
+) -> tuple[list[Any], dict[str, ShapeSpec | None]]:
+    """The specs that the model was built for, with the user's names and shapes in their place."""
+    required = sum(
+        each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD
+        for each in inspect.signature(model.call).parameters.values()
+        if each.name not in ("training", "mask")
+    )
+    structure = _built_for(tf, model) or []
+    if not structure and required <= 1 < len(options.inputs):
+        structure = [[tf.TensorSpec(None) for _ in options.inputs]]
+    # Keras 3 notes only the first argument of a model that has no `build`.
+    structure += [tf.TensorSpec(None) for _ in range(len(structure), max(required, 1))]
     known = tf.nest.flatten(structure)
     names = [f"input_{index + 1}" for index in range(len(known))]
-    if isinstance(structure, Mapping) and len(structure) == len(known):
-        names = sorted(map(str, structure))
+    if isinstance(structure[0], Mapping) and len(structure[0]) == len(known):
+        names = sorted(map(str, structure[0]))
     if len(options.inputs) == len(names) and not set(options.inputs) & set(names):
         names = list(options.inputs)
     specs, shapes = [], dict(options.inputs)

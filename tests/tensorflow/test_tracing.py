@@ -148,6 +148,22 @@ def test_a_functional_model_with_its_own_call_and_a_lambda_activation(k):
         check_targets(model, samples(model, (2, 3), (4, 3)), without=REAL_RUNTIMES)
 
 
+@both_kerases
+def test_a_model_whose_call_takes_two_arguments(k):
+    class Gated(k.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense = k.layers.Dense(2)
+
+        def call(self, x, gate, training=None):
+            return self.dense(x) * gate
+
+    model, pairs = Gated(), [[numbers(n, 3), numbers(n, 2)] for n in (2, 4)]
+    expected = [(pair, [model(*pair)]) for pair in pairs]
+    shapes = {"x": [None, 3], "gate": [None, 2]} if k is keras else None
+    check_targets(model, expected, without=REAL_RUNTIMES, inputs=shapes)
+
+
 PLUGIN = """
 import keras
 
