@@ -59,12 +59,6 @@ def staged_file(path: Path) -> Iterator[Path]:
         yield staging / path.name
 
 
-def refuse_overwriting(output: Path, sources: Iterable[object]) -> None:
-    """Raise if `output` is one of the source files."""
-    with protecting(source for source in sources if isinstance(source, Path)):
-        _refuse_sources(output)
-
-
 def _refuse_sources(path: Path) -> None:
     if not os.path.isfile(path):
         return
