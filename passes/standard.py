@@ -41,6 +41,8 @@ def standard_pipeline(
         (Simplify(), True),
         (FormLayers(), True),
         *((each, True) for each in RAISING_PASSES),
+        # A raised Conv1D has only now come next to its bias.
+        (FormLayers(), True),
         (RaiseRecurrent(), True),
         (raise_batch_norm, not folds),
         (batch_norm_to_scale_bias, folds),
