@@ -127,7 +127,8 @@ class Layer:
                 f"the weights do not fit the architecture: its {role} has the shape "
                 f"{list(tensor.shape)}, not [{wanted}]"
             )
-        value = self.b.constant(tensor, weight=stored_name or f"{self.path}/{role}")
+        name = self.session.weight_names.setdefault(tensor, stored_name or f"{self.path}/{role}")
+        value = self.b.constant(tensor, weight=name)
         converts = cast and self.policy and value.dtype.is_float and self.dtype.is_float
         return self.b.cast(value, self.dtype) if converts else value
 

@@ -26,6 +26,7 @@ from irgraph.frontends.keras.steps import (
 from irgraph.frontends.keras.trees import flatten, map_leaves
 from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Graph, Value
+from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import TensorType
 from irgraph.options import LoadOptions
 
@@ -41,6 +42,8 @@ class Session:
         self.dialect = dialect
         self.options = options
         self.masks: dict[Value, Value | None] = {}
+        self.weight_names: dict[Tensor, str] = {}
+        """A weight that several layers hold keeps its first name, and so stays one weight."""
         self.state_outputs: dict[str, Value] = {}
         self.refusals: list[Refusal] = []
         self.guessing = False

@@ -118,7 +118,8 @@ def _known_weights(layer: Layer) -> dict[int, Stored]:
     for variable, (name, tensor) in zip(variables, layer.spec.weights, strict=True):
         path = getattr(variable, "path", variable.name).removesuffix(":0")
         own = path.partition(f"{layer.name}/")[2] or path
-        known[id(variable.handle)] = Stored(name or f"{layer.path}/{own}", tensor)
+        first_name = layer.session.weight_names.setdefault(tensor, name or f"{layer.path}/{own}")
+        known[id(variable.handle)] = Stored(first_name, tensor)
     return known
 
 

@@ -9,7 +9,7 @@ import tf_keras
 import irgraph
 from irgraph import ops
 from tests.support.keras_models import REAL_RUNTIMES
-from tests.support.numerics import check_targets
+from tests.support.numerics import assert_close, check_targets
 from tests.support.tf_graphs import numbers
 
 both_kerases = pytest.mark.parametrize("k", [keras, tf_keras])
@@ -162,6 +162,23 @@ def test_a_model_whose_call_takes_two_arguments(k):
     expected = [(pair, [model(*pair)]) for pair in pairs]
     shapes = {"x": [None, 3], "gate": [None, 2]} if k is keras else None
     check_targets(model, expected, without=REAL_RUNTIMES, inputs=shapes)
+
+
+@both_kerases
+def test_a_tied_weight_stays_one_parameter(k):
+    class Head(k.layers.Layer):
+        def __init__(self, table):
+            super().__init__()
+            self.table = table
+
+        def call(self, x):
+            return tf.matmul(x, self.table.embeddings, transpose_b=True)
+
+    ids, table = k.Input([None], dtype="int32"), k.layers.Embedding(7, 3)
+    model, x = k.Model(ids, Head(table)(table(ids))), np.int32([[1, 6, 2]])
+    result = irgraph.compile(model, "pytorch")
+    assert_close(result.run(x), [model(x)])
+    assert [tuple(each.shape) for each in result.load().parameters()] == [(7, 3)]
 
 
 PLUGIN = """
