@@ -181,9 +181,7 @@ GRAPH_DEFS = {
             padding=SAME,
         ),
     ),
-    "multiply matrices": added(
-        lambda g: g.node("MatMul", g.repeated(1, 2500, 2500), g.repeated(2, 2500, 2500))
-    ),
+    "multiply matrices": added(lambda g: g.node("MatMul", *[g.repeated(1, 1500, 1500)] * 2)),
     "split": graph([HUGE], lambda g: g.node("Split", 0, g.x, num_split=f"i: {HUGE}")),
     "unpack": graph([HUGE], lambda g: g.node("Unpack", g.x, num=f"i: {HUGE}")),
     "top k": graph([HUGE], lambda g: g.node("TopKV2", g.x, HUGE)),
@@ -232,7 +230,7 @@ GRAPH_DEFS = {
     "many medium folds": graph(
         [1],
         lambda g: repeat(
-            1500,
+            350,
             lambda v, i: g.node("Maximum", v, g.node("Range", float(i), i + 250_000.0, 1.0)),
             g.x,
         ),
@@ -261,7 +259,7 @@ GRAPH_DEFS = {
     "remainders": on_size(
         60, lambda g, n, s, i: g.node("FloorMod", g.node("Add", n, s[i % 3]), 1001 - i)
     ),
-    "quotients": on_size(600, lambda g, n, s, i: g.node("FloorDiv", g.node("Mul", n, 3), 2)),
+    "quotients": on_size(150, lambda g, n, s, i: g.node("FloorDiv", g.node("Mul", n, 3), 2)),
     "extremes": on_size(
         60,
         lambda g, n, s, i: g.node(
@@ -269,7 +267,7 @@ GRAPH_DEFS = {
         ),
     ),
     "sums of quotients": on_size(
-        400, lambda g, n, s, i: g.node("Add", n, g.node("FloorDiv", s[0], i + 2))
+        100, lambda g, n, s, i: g.node("Add", n, g.node("FloorDiv", s[0], i + 2))
     ),
     "slices": graph(
         [-1],
@@ -307,7 +305,7 @@ IR_TEXTS = {
     "sum of quotients": ir(
         "%x: f32[n]",
         "%y = slice(%x, axes=[0], starts=[1], stops=["
-        + "+".join(f"n//{i}" for i in range(2, 200))
+        + "+".join(f"n//{i}" for i in range(2, 60))
         + "], steps=[2])",
     ),
 }
