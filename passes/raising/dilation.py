@@ -12,9 +12,9 @@ _MAX_BETWEEN = 16
 @rule
 def raise_dilation(op: ops.BatchToSpace, b: Rewriter) -> Value | None:
     """Turn space-to-batch, convolution and batch-to-space into one dilated convolution."""
-    between = _nodes_between(op)
+    start, between = _nodes_between(op)
     conv = between[0].op if between else None
-    if not isinstance(conv, ops.Conv) or not (start := conv.x.producer(ops.SpaceToBatch)):
+    if not (start and isinstance(conv, ops.Conv)):
         return None
     commute = all(_commutes(node.op, conv.layout) for node in between)
     if not (commute and start.blocks == op.blocks and _spares_channels(start, op, conv.layout)):
@@ -48,16 +48,16 @@ def raise_dilation(op: ops.BatchToSpace, b: Rewriter) -> Value | None:
     return x
 
 
-def _nodes_between(end: ops.BatchToSpace) -> list[Node]:
-    """The chain that leads from a space-to-batch to `end`, if nothing else reads from it."""
+def _nodes_between(end: ops.BatchToSpace) -> tuple[ops.SpaceToBatch | None, list[Node]]:
+    """A space-to-batch and the chain from it to `end`, if nothing else reads from the chain."""
     chain: list[Node] = []
     value: Value | None = end.x
     while value and value.node and len(chain) <= _MAX_BETWEEN:
         if isinstance(value.node.op, ops.SpaceToBatch):
-            return chain[::-1]
+            return value.node.op, [n for n in chain[::-1] if not isinstance(n.op, ops.Relabel)]
         chain.append(value.node)
         value = _data_operand(value.node.op) if value.user_count == 1 else None
-    return []
+    return None, []
 
 
 def _data_operand(op: Op) -> Value | None:

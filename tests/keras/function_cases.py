@@ -217,6 +217,7 @@ TENSORFLOW = {
             tf.image.resize(m, tf.shape(m)[1:3] * 2); tf.image.rgb_to_grayscale(m)
             tf.image.grayscale_to_rgb(m[..., :1]); tf.image.flip_left_right(m)
             tf.image.flip_up_down(m); tf.compat.v1.image.resize_bilinear(m, [5, 13], True)
+            tf.nn.lrn(m, 1, 2, 0.3, 0.75); tf.image.per_image_standardization(m)
             tf.compat.v1.image.resize_nearest_neighbor(m, [5, 13]); tf.signal.frame(x, 4, 2)
         """),
     ],

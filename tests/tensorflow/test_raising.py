@@ -175,6 +175,18 @@ def test_traced_code_is_raised(name, sizes):
     check_targets(traced.graph_def, traced.samples, **traced.options)
 
 
+def test_a_dilated_separable_conv1d_after_a_conv1d_has_no_space_to_batch():
+    def block(x):
+        image = tf.expand_dims(tf.nn.conv1d(x, weight(3, 4, 4), 1, "SAME"), 1)
+        kernels = weight(1, 3, 4, 1), weight(1, 1, 4, 2)
+        return tf.nn.separable_conv2d(image, *kernels, [1] * 4, "SAME", dilations=[1, 2])[:, 0]
+
+    traced = trace(block, [SEQUENCE], free=True)
+    check_targets(traced.graph_def, traced.samples, **traced.options)
+    graph = irgraph.compile(traced.graph_def, "onnx", **traced.options).graph
+    assert (1, 2) in [getattr(node.op, "dilations", None) for node in graph]
+
+
 def test_unfused_batch_norm_ends_up_in_the_convolution():
     def block(x):
         y = tf.nn.conv2d(x, weight(3, 2, 3, 4), 1, "SAME")

@@ -16,6 +16,9 @@ from irgraph.frontends.keras.operations.arguments import Bools, Floats, Ints, ax
 from irgraph.frontends.keras.operations.arithmetic import sqrt, square
 from irgraph.frontends.keras.operations.reductions import mean, norm, variance
 from irgraph.frontends.keras.operations.table import as_layer, define, everywhere
+from irgraph.frontends.tensorflow.converters import convert_node
+from irgraph.frontends.tensorflow.nodes import TFNode
+from irgraph.ir import dims
 from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 from irgraph.ops.normalization import standardize
@@ -332,3 +335,28 @@ def _dot_product_attention(
     allowed = all_of(b, [mask, causal_mask(b, *scores.shape[2:]) if is_causal else None])
     weights = Masking(replaces=True).softmax(b, scores, allowed)
     return b.move_axis(b.emit(ops.MatMul(weights, v)), 1, 2)
+
+
+@define("tf.local_response_normalization tf.lrn")
+def _local_response_norm(
+    b: Builder,
+    input: Floats,
+    depth_radius: int = 5,
+    bias: float = 1.0,
+    alpha: float = 1.0,
+    beta: float = 0.5,
+) -> Value:
+    scalars = {"bias": float(bias), "alpha": float(alpha), "beta": float(beta)}
+    node = TFNode("lrn", "LRN", attributes={"depth_radius": depth_radius, **scalars})
+    (result,) = convert_node(node, [input], b)
+    assert isinstance(result, Value)
+    return result
+
+
+@define("tf.image.per_image_standardization")
+def _standardize_images(b: Builder, image: Floats) -> Value:
+    axes = (-3, -2, -1)
+    count = b.cast(b.sizes(dims.product(image.shape[-3:])), image.dtype)
+    deviation = sqrt(b, variance(b, image, axes, keepdims=True))
+    centred = b.sub(image, mean(b, image, axes, keepdims=True))
+    return b.div(centred, b.maximum(deviation, b.emit(ops.Rsqrt(count))))
