@@ -50,7 +50,7 @@ class Message:
 
     def text(self, field: int, *strings: str | bytes) -> Self:
         for string in strings:
-            encoded = string.encode() if isinstance(string, str) else string
+            encoded = string.encode(errors="backslashreplace") if isinstance(string, str) else string
             self._header(field, len(encoded))
             self._append(encoded)
         return self
