@@ -11,12 +11,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from irgraph.ir.tensors import Tensor
 
 SIZE_LIMIT = 2**31 - 1
 """The largest message that protobuf parsers read."""
 
 _VARINT, _DELIMITED, _FIXED32 = 0, 2, 5
+_VARINTS_AT_ONCE = 1 << 16
 
 
 def varint(number: int) -> bytes:
@@ -27,6 +31,19 @@ def varint(number: int) -> bytes:
         encoded.append(number & 0x7F | 0x80)
         number >>= 7
     encoded.append(number)
+    return bytes(encoded)
+
+
+def varints(numbers: ArrayLike) -> bytes:
+    """Many numbers, as a packed field holds them."""
+    flat = np.ravel(numbers)
+    shifts = np.arange(0, 64, 7, dtype=np.uint64)
+    encoded = bytearray()
+    for start in range(0, len(flat), _VARINTS_AT_ONCE):
+        batch = flat[start : start + _VARINTS_AT_ONCE].astype(np.int64).view(np.uint64)
+        rests = batch[:, None] >> shifts
+        groups = np.where(rests > 0x7F, rests | 0x80, rests).astype(np.uint8)
+        encoded += groups[(rests > 0) | (shifts == 0)].tobytes()
     return bytes(encoded)
 
 
@@ -50,7 +67,9 @@ class Message:
 
     def text(self, field: int, *strings: str | bytes) -> Self:
         for string in strings:
-            encoded = string.encode(errors="backslashreplace") if isinstance(string, str) else string
+            encoded = (
+                string.encode(errors="backslashreplace") if isinstance(string, str) else string
+            )
             self._header(field, len(encoded))
             self._append(encoded)
         return self

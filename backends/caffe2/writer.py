@@ -10,7 +10,7 @@ import numpy as np
 
 from irgraph.backends.caffe2 import schema
 from irgraph.backends.caffe2.net import DATA_TYPES, Argument, Blob, Device, Net, Operator, Subnet
-from irgraph.backends.wire import SIZE_LIMIT, Message, varint
+from irgraph.backends.wire import SIZE_LIMIT, Message, varint, varints
 from irgraph.errors import UnsupportedError
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
@@ -127,5 +127,6 @@ class _Writer:
             return message.nested(fields.N, self.net(name, value.operators))
         if isinstance(value, Tensor) and value.dtype is DType.F32:
             return message.raw(fields.FLOATS, value)
-        numbers = value.load().ravel().tolist() if isinstance(value, Tensor) else value
-        return message.text(fields.INTS, b"".join(map(varint, numbers)))
+        if isinstance(value, Tensor):
+            return message.text(fields.INTS, varints(value.load()))
+        return message.text(fields.INTS, b"".join(map(varint, value)))
