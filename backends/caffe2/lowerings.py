@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from irgraph import ops
 from irgraph.backends.caffe2.spellings.table import ANY, FLOATS, NUMBERS, data_type
+from irgraph.backends.lowerings import plain_cumsum
 from irgraph.ir import dims
 from irgraph.ir.axes import invert
 from irgraph.ir.builder import Builder
@@ -75,17 +76,6 @@ def gather_strided_slice(op: ops.Slice, b: Rewriter) -> Value | None:
 
 def _flipped(b: Builder, x: Value, axis: int) -> Value:
     return b.slice(x, axis, step=-1)
-
-
-def plain_cumsum(op: ops.CumSum, b: Rewriter) -> Value | None:
-    """Reverse and shift around a sum that does neither."""
-    if op.reverse:
-        forward = replace(op, x=_flipped(b, op.x, op.axis), reverse=False)
-        return _flipped(b, b.emit(forward), op.axis)
-    if op.exclusive:
-        shifted = b.narrow(b.pad(op.x, {op.axis: (1, 0)}), op.axis, 0, op.x.shape[op.axis])
-        return b.emit(ops.CumSum(shifted, op.axis))
-    return None
 
 
 def scan_forwards(op: ops.Scan, b: Rewriter) -> list[Value] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from irgraph import ops
+from irgraph.backends.lowerings import plain_cumsum
 from irgraph.backends.pytorch.layers import torch_layer
 from irgraph.backends.pytorch.spelling import SPELLINGS
 from irgraph.backends.pytorch.spelling.networks import interpolation_mode
@@ -88,15 +89,6 @@ def reverse_before_slicing(op: ops.Slice, b: Rewriter) -> Value:
     return x
 
 
-def shift_running_sums(op: ops.CumSum, b: Rewriter) -> Value:
-    """PyTorch's sums run forwards, and include the element itself."""
-    step = -1 if op.reverse else 1
-    sums = b.emit(ops.CumSum(b.slice(op.x, op.axis, step=step), op.axis))
-    if op.exclusive:
-        sums = b.narrow(b.pad(sums, {op.axis: (1, 0)}), op.axis, 0, op.x.shape[op.axis])
-    return b.slice(sums, op.axis, step=step)
-
-
 def normalize_as_sequence(op: ops.BatchNorm, b: Rewriter) -> Replacement:
     """PyTorch's layers take two to five axes."""
     if 2 <= op.x.rank <= 5:
@@ -110,6 +102,6 @@ def normalize_as_sequence(op: ops.BatchNorm, b: Rewriter) -> Replacement:
 LOWERINGS: tuple[RuleFunction, ...] = (
     widen_operands,
     reverse_before_slicing,
-    shift_running_sums,
+    plain_cumsum,
     normalize_as_sequence,
 )
