@@ -174,6 +174,15 @@ def misordered_operands(op: Op) -> dict[str, str]:
 
 def result_types(op: Op) -> tuple[TensorType, ...]:
     """Apply the op's type rule, and check its operands' labels against it."""
+    # The verifier asks again about ops that have not changed. A body can change in place.
+    given = [value.type for value in op.operands]
+    known: tuple[list[TensorType], tuple[TensorType, ...]] | None = op.__dict__.get("_typed")
+    if known is None or known[0] != given or op.regions:
+        known = op.__dict__["_typed"] = given, _apply_type_rule(op)
+    return known[1]
+
+
+def _apply_type_rule(op: Op) -> tuple[TensorType, ...]:
     try:
         for name, order in misordered_operands(op).items():
             raise IRError(f"{name} must be in the order {order}")
