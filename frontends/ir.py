@@ -12,16 +12,16 @@ import numpy as np
 
 from irgraph.errors import IRError, ModelError, UsageError
 from irgraph.ir import dims
-from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Dim, FreeSize, Shape
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import free_sizes
-from irgraph.ir.specialising import specialise
-from irgraph.ir.text.files import is_ir_file, load_ir, named_sidecar
 from irgraph.ir.types import TensorType
 from irgraph.options import LoadOptions, input_type
 from irgraph.pipelines import Pipeline
 from irgraph.stages import Frontend, ModelInfo
+from irgraph.text.files import is_ir_file, load_ir, named_sidecar
+from irgraph.transform.builder import Builder
+from irgraph.transform.specialising import specialise
 
 _SELECTIONS = ("inputs", "outputs", "consts")
 

@@ -23,13 +23,9 @@ from irgraph.errors import (
     VerificationError,
 )
 from irgraph.ir.axes import HWCN, NCDHW, NCHW, NCT, NDHWC, NHWC, NTC, OIHW, Axis
-from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Dim, FreeSize, symbol
-from irgraph.ir.evaluation import evaluate
 from irgraph.ir.graph import Graph, Node, Origin, Value
-from irgraph.ir.labelling import order_following_operands
 from irgraph.ir.op import Env, Op, free_sizes
-from irgraph.ir.rewriting import Pass, RewritePass, Rewriter, Rule, RuleFunction, rewrite, rule
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType, TensorType
 from irgraph.ir.verifier import check_graph
@@ -38,24 +34,36 @@ from irgraph.options import LoadOptions
 from irgraph.pipelines import Pipeline
 from irgraph.registry import register_backend, register_frontend, register_pass
 from irgraph.stages import Artifact, Backend, Frontend, ModelInfo, Reference
+from irgraph.transform.builder import Builder
+from irgraph.transform.evaluation import evaluate
+from irgraph.transform.labelling import order_following_operands
+from irgraph.transform.rewriting import (
+    Pass,
+    RewritePass,
+    Rewriter,
+    Rule,
+    RuleFunction,
+    rewrite,
+    rule,
+)
 from irgraph.version import __version__
 
 if TYPE_CHECKING:
-    from irgraph.frontends.keras.converters import KerasLayer, keras_layer
-    from irgraph.frontends.tensorflow.converters import tf_op
-    from irgraph.frontends.tensorflow.operation import TFOp
-    from irgraph.ir.text import parse, save_ir
+    from irgraph.frontends.keras.convert.converters import KerasLayer, keras_layer
+    from irgraph.frontends.tensorflow.convert.converters import tf_op
+    from irgraph.frontends.tensorflow.convert.operation import TFOp
     from irgraph.porting import PortError, PortReport, WeightTable, export_weights, port
+    from irgraph.text import parse, save_ir
     from irgraph.verification import Report
 
 # Imported on first use, so that a compilation does not pay for them.
 _LAZY = {
-    "keras_layer": "irgraph.frontends.keras.converters",
-    "KerasLayer": "irgraph.frontends.keras.converters",
-    "TFOp": "irgraph.frontends.tensorflow.operation",
-    "tf_op": "irgraph.frontends.tensorflow.converters",
-    "parse": "irgraph.ir.text",
-    "save_ir": "irgraph.ir.text",
+    "keras_layer": "irgraph.frontends.keras.convert.converters",
+    "KerasLayer": "irgraph.frontends.keras.convert.converters",
+    "TFOp": "irgraph.frontends.tensorflow.convert.operation",
+    "tf_op": "irgraph.frontends.tensorflow.convert.converters",
+    "parse": "irgraph.text",
+    "save_ir": "irgraph.text",
     "export_weights": "irgraph.porting",
     "Report": "irgraph.verification",
     "PortError": "irgraph.porting",

@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from irgraph.errors import IRError, IRGraphError, PassError, Refusal, UnsupportedError, UsageError
-from irgraph.ir.evaluation import Feed, bind_inputs
 from irgraph.ir.graph import Graph
-from irgraph.ir.rewriting import Pass
 from irgraph.ir.types import Array
 from irgraph.ir.verifier import check_graph
 from irgraph.loading import Source
@@ -23,6 +21,8 @@ from irgraph.pipelines import Pipeline, run_pass
 from irgraph.plugins import Plugin, load_plugins
 from irgraph.registry import BACKENDS
 from irgraph.stages import Artifact, Backend
+from irgraph.transform.evaluation import Feed, bind_inputs
+from irgraph.transform.rewriting import Pass
 
 if TYPE_CHECKING:
     from irgraph.verification import Report

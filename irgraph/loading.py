@@ -10,12 +10,12 @@ from typing import Any, Unpack
 
 from irgraph.errors import IRError, ModelError
 from irgraph.ir.graph import Graph
-from irgraph.ir.labelling import label_operands
 from irgraph.ir.verifier import check_graph
 from irgraph.options import LoadKeywords, LoadOptions
 from irgraph.plugins import Plugin, load_plugins
 from irgraph.registry import FRONTENDS
 from irgraph.stages import Frontend, ModelInfo
+from irgraph.transform.labelling import label_operands
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Source:
                 given = [path for path in (model, options.weights) if isinstance(path, Path)]
                 files = (file for path in given for file in (path, *frontend.files(path)))
                 return cls(model, frontend, options, tuple(map(Path.absolute, files)))
-        from irgraph.diagnosis import explain_unrecognised
+        from irgraph.unknown_files import explain_unrecognised
 
         raise ModelError(explain_unrecognised(model))
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from irgraph.errors import IRError, IRGraphError, PassError, UsageError
 from irgraph.ir.graph import Graph
-from irgraph.ir.rewriting import Pass
 from irgraph.ir.verifier import check_graph
 from irgraph.registry import PASSES
+from irgraph.transform.rewriting import Pass
 
 _ITEM = re.compile(r"(?P<name>[^{}]+)(?:\{(?P<options>.*)\})?")
 _INSERTION = re.compile(r"\+(?P<item>.+?)(?::(?P<side>before|after)=(?P<anchor>[^{}]+))?")

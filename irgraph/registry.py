@@ -10,8 +10,8 @@ from importlib import import_module
 from typing import Any, Generic, TypeVar
 
 from irgraph.errors import UsageError
-from irgraph.ir.rewriting import Pass
 from irgraph.stages import Backend, Frontend
+from irgraph.transform.rewriting import Pass
 
 T = TypeVar("T")
 

@@ -11,10 +11,10 @@ from typing import Any, Protocol
 from irgraph.errors import Refusal, UnsupportedError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
-from irgraph.ir.rewriting import Pass, RuleFunction
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
 from irgraph.options import LoadOptions
+from irgraph.transform.rewriting import Pass, RuleFunction
 
 
 @dataclass(frozen=True)

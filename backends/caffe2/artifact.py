@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from irgraph.backends.caffe2 import schema
-from irgraph.backends.wire import Message
+from irgraph.formats.protobuf_writer import Message
 from irgraph.ir.types import Array
 from irgraph.output import staged_files
 from irgraph.stages import Artifact

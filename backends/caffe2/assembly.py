@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from irgraph.backends.caffe2.emitter import Emitter
 from irgraph.backends.caffe2.net import Blob, Net
-from irgraph.backends.caffe2.spellings import spell_nodes
+from irgraph.backends.caffe2.ops import spell_nodes
 from irgraph.ir.graph import Graph
 
 

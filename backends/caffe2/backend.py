@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from irgraph.backends.caffe2 import nnpack, spellings
+from irgraph.backends.caffe2 import nnpack
+from irgraph.backends.caffe2 import ops as spellings
 from irgraph.backends.caffe2.artifact import Caffe2Artifact
 from irgraph.backends.caffe2.assembly import assemble
 from irgraph.backends.caffe2.ideep.fusion import fuse
@@ -17,10 +18,10 @@ from irgraph.backends.caffe2.writer import write_nets
 from irgraph.errors import UsageError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
-from irgraph.ir.rewriting import Pass, RuleFunction
 from irgraph.passes import standard_pipeline
 from irgraph.passes.speed import LESS_WORK
 from irgraph.stages import Backend
+from irgraph.transform.rewriting import Pass, RuleFunction
 
 
 @dataclass(frozen=True, kw_only=True)

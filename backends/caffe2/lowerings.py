@@ -6,16 +6,16 @@ import math
 from dataclasses import replace
 
 from irgraph import ops
-from irgraph.backends.caffe2.spellings.table import ANY, FLOATS, NUMBERS, data_type
-from irgraph.backends.lowerings import plain_cumsum
+from irgraph.backends.caffe2.ops.table import ANY, FLOATS, NUMBERS, data_type
+from irgraph.backends.common.lowerings import plain_cumsum
 from irgraph.ir import dims
 from irgraph.ir.axes import invert
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 from irgraph.ir.op import Op
-from irgraph.ir.rewriting import Rewriter, RuleFunction
 from irgraph.ir.types import DType
 from irgraph.ops.movement import slice_extent
+from irgraph.transform.builder import Builder
+from irgraph.transform.rewriting import Rewriter, RuleFunction
 
 _NARROW = ANY - NUMBERS
 _EXACT_FLOAT32_BITS = 24

@@ -10,8 +10,8 @@ from irgraph import ops
 from irgraph.backends.caffe2.ideep.rules import IDEEP_RULES
 from irgraph.backends.caffe2.lowerings import as_image_convolution
 from irgraph.ir.graph import Value
-from irgraph.ir.rewriting import RewritePass, Rewriter, RuleFunction
 from irgraph.ir.types import DType
+from irgraph.transform.rewriting import RewritePass, Rewriter, RuleFunction
 
 # From here on, tanh(softplus(x)) is 1 in float32.
 _MISH_SATURATES = 20.0

@@ -10,8 +10,8 @@ import numpy as np
 
 from irgraph.backends.caffe2 import schema
 from irgraph.backends.caffe2.net import DATA_TYPES, Argument, Blob, Device, Net, Operator, Subnet
-from irgraph.backends.wire import SIZE_LIMIT, Message, varint, varints
 from irgraph.errors import UnsupportedError
+from irgraph.formats.protobuf_writer import SIZE_LIMIT, Message, varint, varints
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
 

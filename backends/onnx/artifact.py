@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from irgraph.backends import wire
 from irgraph.backends.onnx.schema import Model
 from irgraph.dependencies import require
 from irgraph.errors import OutputError, RunError
+from irgraph.formats import protobuf_writer as wire
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
 from irgraph.output import staged_file

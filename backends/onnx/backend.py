@@ -8,18 +8,18 @@ from typing import Literal, TypeAlias, get_args
 
 from irgraph.backends.onnx import lowerings
 from irgraph.backends.onnx.artifact import OnnxArtifact
+from irgraph.backends.onnx.ops import SPELLINGS
 from irgraph.backends.onnx.precision import HalvePrecision
 from irgraph.backends.onnx.schema import OPSETS
-from irgraph.backends.onnx.spellings import SPELLINGS
 from irgraph.backends.onnx.writer import spell_model
 from irgraph.errors import UsageError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
-from irgraph.ir.rewriting import Pass, RuleFunction
 from irgraph.passes import standard_pipeline
 from irgraph.passes.speed import LESS_WORK, AlignChannels, FoldIntoProjections
 from irgraph.pipelines import Pipeline
 from irgraph.stages import Backend
+from irgraph.transform.rewriting import Pass, RuleFunction
 
 Precision: TypeAlias = Literal["source", "float16"]
 

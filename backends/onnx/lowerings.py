@@ -9,8 +9,8 @@ from irgraph import ops
 from irgraph.backends.onnx.table import SPELLINGS, data_dtype
 from irgraph.ir.graph import Value
 from irgraph.ir.op import Op
-from irgraph.ir.rewriting import Rewriter
 from irgraph.ir.types import DType
+from irgraph.transform.rewriting import Rewriter
 
 _WIDER = {
     **dict.fromkeys((DType.BOOL, DType.I8, DType.U8, DType.I16, DType.U16), DType.I32),

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from irgraph import ops
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.op import Op
-from irgraph.ir.rewriting import Pass, rewrite
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
+from irgraph.transform.rewriting import Pass, rewrite
 
 _HALF = np.finfo(np.float16)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from irgraph.backends.wire import Message
+from irgraph.formats.protobuf_writer import Message
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType, TensorType
 from irgraph.version import __version__

@@ -10,16 +10,16 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from irgraph.backends.common.reshaping import copy_and_infer, unit_axes
 from irgraph.backends.onnx.schema import ELEMENT_TYPES, Attribute, Body, Model, Operator, Wire
 from irgraph.backends.onnx.sizes import SizeWriter
 from irgraph.backends.onnx.table import SPELLINGS
-from irgraph.backends.reshaping import copy_and_infer, unit_axes
 from irgraph.ir.dims import Shape
-from irgraph.ir.evaluation import expand
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.op import Op
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType
+from irgraph.transform.evaluation import expand
 
 # Constants up to this size are shared by content, and larger ones by identity.
 _COMPARED_BYTES = 256

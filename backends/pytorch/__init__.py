@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from irgraph.backends.pytorch import legality
 from irgraph.backends.pytorch.artifact import PyTorchArtifact
+from irgraph.backends.pytorch.ops import translate
 from irgraph.backends.pytorch.source import write_source
-from irgraph.backends.pytorch.spelling import translate
 from irgraph.backends.pytorch.unfolding import UnfoldWeights
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
-from irgraph.ir.rewriting import Pass, RuleFunction
 from irgraph.stages import Backend
+from irgraph.transform.rewriting import Pass, RuleFunction
 
 __all__ = ["PyTorchBackend"]
 

@@ -14,7 +14,7 @@ import numpy as np
 from irgraph.backends.pytorch.source import CODE_FILE, WEIGHTS_FILE
 from irgraph.dependencies import require
 from irgraph.errors import RunError
-from irgraph.ir.safetensors_file import write_safetensors
+from irgraph.formats.safetensors import write_safetensors
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
 from irgraph.output import staged_files

@@ -5,18 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 from irgraph import ops
-from irgraph.backends.lowerings import plain_cumsum
+from irgraph.backends.common.lowerings import plain_cumsum
 from irgraph.backends.pytorch.layers import torch_layer
-from irgraph.backends.pytorch.spelling import SPELLINGS
-from irgraph.backends.pytorch.spelling.networks import interpolation_mode
-from irgraph.backends.pytorch.spelling.sequences import ACTIVATIONS
+from irgraph.backends.pytorch.ops import SPELLINGS
+from irgraph.backends.pytorch.ops.networks import interpolation_mode
+from irgraph.backends.pytorch.ops.sequences import ACTIVATIONS
 from irgraph.ir import dims
 from irgraph.ir.axes import channels_first
 from irgraph.ir.graph import Value
 from irgraph.ir.op import Op
-from irgraph.ir.rewriting import Replacement, Rewriter, RuleFunction
 from irgraph.ir.types import DType
 from irgraph.ops.movement import slice_extent
+from irgraph.transform.rewriting import Replacement, Rewriter, RuleFunction
 
 # PyTorch stores and converts these, but has next to no kernels for them.
 _STORAGE_ONLY = frozenset({DType.U16, DType.U32, DType.U64})

@@ -8,8 +8,8 @@ from irgraph.backends.pytorch.legality import objection
 from irgraph.backends.pytorch.modules import is_trainable
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.op import Op
-from irgraph.ir.rewriting import Pass
 from irgraph.passes.dead_code import RemoveDeadCode
+from irgraph.transform.rewriting import Pass
 
 _LONGEST_FORMULA = 32
 

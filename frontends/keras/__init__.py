@@ -14,7 +14,7 @@ from irgraph.options import LoadOptions
 from irgraph.stages import Frontend, ModelInfo, Reference
 
 if TYPE_CHECKING:
-    from irgraph.frontends.keras.model import Model
+    from irgraph.frontends.keras.model.records import Model
 
 _PACKAGES = ("keras.", "tf_keras.", "tensorflow.python.keras.")
 
@@ -29,17 +29,17 @@ class KerasFrontend(Frontend):
         return any(c.__name__ == "Model" and c.__module__.startswith(_PACKAGES) for c in bases)
 
     def load(self, model: Any, options: LoadOptions) -> Graph:
-        from irgraph.frontends.keras.lifting import lift
+        from irgraph.frontends.keras.convert.lifting import lift
 
         source = _read(model, options, need_weights=True)
         if source is None:
-            from irgraph.frontends.keras.tracing import trace_model
+            from irgraph.frontends.keras.live.tracing import trace_model
 
             return trace_model(model, options)
         return lift(source, options)
 
     def describe(self, model: Any, options: LoadOptions) -> ModelInfo:
-        from irgraph.frontends.keras.description import describe
+        from irgraph.frontends.keras.convert.description import describe
 
         source = _read(model, options, need_weights=False)
         return super().describe(model, options) if source is None else describe(source, options)
@@ -57,7 +57,7 @@ class KerasFrontend(Frontend):
         )
 
     def reference(self, model: Any, options: LoadOptions, graph: Graph) -> Reference | None:
-        from irgraph.frontends.keras.reference import open_reference
+        from irgraph.frontends.keras.live.reference import open_reference
 
         return open_reference(model, options, graph)
 
@@ -70,7 +70,7 @@ def _read(model: Any, options: LoadOptions, need_weights: bool) -> Model | None:
 
         options.allow_only([*allowed, "weights"], "a Keras model")
         return read_model(model, options.weights, need_weights)
-    from irgraph.frontends.keras.live import read_live_model
+    from irgraph.frontends.keras.live.reading import read_live_model
 
     options.allow_only(allowed, "a live Keras model")
     return read_live_model(model)

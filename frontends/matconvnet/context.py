@@ -11,10 +11,10 @@ import numpy as np
 from irgraph.errors import ModelError
 from irgraph.frontends.matconvnet.network import Layer
 from irgraph.frontends.matconvnet.values import Opaque, as_float32, is_empty
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 from irgraph.ir.tensors import Tensor
 from irgraph.ops.windows import Pads
+from irgraph.transform.builder import Builder
 
 MAX_SETTING = 1 << 16
 """The largest pad, stride or window."""

@@ -10,11 +10,11 @@ from irgraph.frontends.matconvnet.layers import CHANNELS, convert, kind_of
 from irgraph.frontends.matconvnet.network import Layer, Network
 from irgraph.frontends.matconvnet.selection import Part, in_running_order
 from irgraph.ir.axes import NHWC
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Graph, Origin, Value
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType, TensorType
 from irgraph.options import LoadOptions, input_type
+from irgraph.transform.builder import Builder
 
 _KEEPS_CHANNELS = {"pool", "relu", "sigmoid", "bnorm", "lrn", "dropout", "softmax", "crop", "scale"}
 

@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from irgraph.frontends.hdf5 import (
+from irgraph.formats.hdf5 import (
     open_file,
     read_array,
     read_text_attribute,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from irgraph.errors import ModelError
-from irgraph.frontends.tensorflow.files import files_of, find_files
+from irgraph.frontends.tensorflow.files.finding import files_of, find_files
 from irgraph.ir.graph import Graph
 from irgraph.ir.tensors import Tensor
 from irgraph.options import LoadOptions
@@ -32,15 +32,15 @@ class TensorFlowFrontend(Frontend):
         )
 
     def load(self, model: Any, options: LoadOptions) -> Graph:
-        from irgraph.frontends.tensorflow.lifting import lift
-        from irgraph.frontends.tensorflow.sources import open_model
+        from irgraph.frontends.tensorflow.files.sources import open_model
+        from irgraph.frontends.tensorflow.walk.lifting import lift
 
         with _naming_the_file(model):
             return lift(open_model(model, options), options)
 
     def describe(self, model: Any, options: LoadOptions) -> ModelInfo:
-        from irgraph.frontends.tensorflow.description import describe
-        from irgraph.frontends.tensorflow.sources import open_model
+        from irgraph.frontends.tensorflow.files.sources import open_model
+        from irgraph.frontends.tensorflow.walk.description import describe
 
         files = find_files(model) if isinstance(model, Path) else None
         if files and files.graph is None:
@@ -53,7 +53,7 @@ class TensorFlowFrontend(Frontend):
         return files_of(path)
 
     def stored_weights(self, model: Any) -> Mapping[str, Tensor]:
-        from irgraph.frontends.tensorflow.checkpoints import Checkpoint
+        from irgraph.frontends.tensorflow.files.checkpoints import Checkpoint
 
         files = find_files(model) if isinstance(model, Path) else None
         if files is None or files.checkpoint is None:
@@ -61,7 +61,7 @@ class TensorFlowFrontend(Frontend):
         return Checkpoint(files.checkpoint)
 
     def reference(self, model: Any, options: LoadOptions, graph: Graph) -> Reference | None:
-        from irgraph.frontends.tensorflow.reference import open_reference
+        from irgraph.frontends.tensorflow.live.reference import open_reference
 
         return open_reference(model, options, graph)
 

@@ -22,12 +22,12 @@ from irgraph.dump.json_format import to_json
 from irgraph.dump.stages import Stage, stages
 from irgraph.dump.statistics import statistics_lines
 from irgraph.errors import UsageError
-from irgraph.ir.text.files import save_printed
 from irgraph.loading import Source
 from irgraph.options import LoadKeywords
 from irgraph.output import protecting, staged_files
 from irgraph.pipelines import Pipeline
 from irgraph.plugins import load_plugins
+from irgraph.text.files import save_printed
 
 _DEFAULT_TARGET = "caffe2"
 _NO_LOWERING = {"io_layout": "source", "optimize": True, "passes": None}

@@ -9,9 +9,9 @@ import typer
 
 from irgraph.cli.flags import with_target_flags
 from irgraph.driver import Plan
-from irgraph.ir.rewriting import Pass
 from irgraph.plugins import load_plugins
 from irgraph.registry import PASSES
+from irgraph.transform.rewriting import Pass
 
 
 @with_target_flags

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from irgraph.dump.drawing import boxes
 from irgraph.dump.stages import Stage
 from irgraph.ir.graph import Graph
-from irgraph.ir.text.printer import Printer
+from irgraph.text.printer import Printer
 
 # Graphviz reads backslash escapes and HTML entities even in a quoted label.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})

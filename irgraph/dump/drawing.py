@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from irgraph.ir.graph import Graph, Node, Value
-from irgraph.ir.text.printer import Printer
+from irgraph.text.printer import Printer
 
 
 class Box(NamedTuple):

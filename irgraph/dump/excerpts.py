@@ -10,7 +10,7 @@ from irgraph.errors import UsageError
 from irgraph.ir import dims
 from irgraph.ir.graph import Graph, Node, Origin, Value
 from irgraph.ir.op import free_sizes
-from irgraph.ir.text.printer import Numbering, Printer
+from irgraph.text.printer import Numbering, Printer
 
 _Layer = Origin | str | Node
 

@@ -11,8 +11,8 @@ import numpy as np
 from irgraph.dump.stages import Stage
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.tensors import Tensor
-from irgraph.ir.text.printer import Printer
-from irgraph.ir.text.syntax import is_inline
+from irgraph.text.printer import Printer
+from irgraph.text.syntax import is_inline
 
 _VERSION = 1
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from irgraph.dump.excerpts import Neighbourhood
 from irgraph.ir.graph import Graph
-from irgraph.ir.text.printer import Numbering, Printer
 from irgraph.pipelines import Pipeline, run_pass
+from irgraph.text.printer import Numbering, Printer
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from irgraph.dump.stages import Stage
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Graph, Node
-from irgraph.ir.specialising import is_batch
+from irgraph.transform.specialising import is_batch
 
 _NOMINAL_SIZE = 224
 """What a free size other than the batch counts as."""

@@ -1,1 +1,1 @@
-"""The IR: types, graphs, text, evaluation and rewriting. Its public names are in `irgraph`."""
+"""The IR as data: sizes, types, tensors and graphs. Its public names are in `irgraph`."""

@@ -271,7 +271,7 @@ class Graph:
         return True
 
     def __str__(self) -> str:
-        from irgraph.ir.text.printer import print_graph
+        from irgraph.text.printer import print_graph
 
         return print_graph(self)
 

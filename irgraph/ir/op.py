@@ -16,8 +16,8 @@ from irgraph.ir.dims import Dim, FreeSize
 from irgraph.ir.types import Array, TensorType
 
 if TYPE_CHECKING:
-    from irgraph.ir.builder import Builder
     from irgraph.ir.graph import Graph, Value
+    from irgraph.transform.builder import Builder
 
 Move: TypeAlias = "Callable[[Value], Value]"
 
@@ -71,13 +71,13 @@ class Op:
 
     def infer(self) -> TensorType | tuple[TensorType, ...]:
         """The type of each result. Raises `IRError` if the operands do not fit."""
-        from irgraph.ir.evaluation import expand
+        from irgraph.transform.evaluation import expand
 
         return tuple(value.type for value in expand(self).outputs)
 
     def evaluate(self, env: Env) -> Array | tuple[Array, ...]:
         """The results, computed with NumPy."""
-        from irgraph.ir.evaluation import expand, run
+        from irgraph.transform.evaluation import expand, run
 
         return tuple(run(expand(self), [env[value] for value in self.operands], env.symbols))
 

@@ -14,8 +14,8 @@ from irgraph.ir.types import Array, TensorType
 from irgraph.ops.elementwise import Abs, Elementwise, Erf, Exp, Expm1, Floor, Log1p, Tanh, Unary
 
 if TYPE_CHECKING:
-    from irgraph.ir.builder import Builder
     from irgraph.ir.graph import Value
+    from irgraph.transform.builder import Builder
 
 
 class Relu(Unary):

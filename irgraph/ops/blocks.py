@@ -14,8 +14,8 @@ from irgraph.ir.types import TensorType
 from irgraph.ops.windows import Spatial
 
 if TYPE_CHECKING:
-    from irgraph.ir.builder import Builder
     from irgraph.ir.graph import Value
+    from irgraph.transform.builder import Builder
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,8 +19,8 @@ from irgraph.ops.linear import check_vector
 from irgraph.ops.windows import Pads, Sliding, Window
 
 if TYPE_CHECKING:
-    from irgraph.ir.builder import Builder
     from irgraph.ir.graph import Value
+    from irgraph.transform.builder import Builder
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from irgraph.ir.op import Env, Move, Op
 from irgraph.ir.types import Array, DType, TensorType, broadcast_shapes
 
 if TYPE_CHECKING:
-    from irgraph.ir.builder import Builder
     from irgraph.ir.graph import Value
+    from irgraph.transform.builder import Builder
 
 _Function = Callable[..., Any]
 

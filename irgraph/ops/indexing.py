@@ -15,8 +15,8 @@ from irgraph.ir.types import Array, DType, TensorType
 from irgraph.ops.constants import Range
 
 if TYPE_CHECKING:
-    from irgraph.ir.builder import Builder
     from irgraph.ir.graph import Value
+    from irgraph.transform.builder import Builder
 
 
 @dataclass(frozen=True)

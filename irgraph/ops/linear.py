@@ -16,8 +16,8 @@ from irgraph.ir.types import Array, TensorType, broadcast_shapes
 from irgraph.ops.reductions import ReduceSum
 
 if TYPE_CHECKING:
-    from irgraph.ir.builder import Builder
     from irgraph.ir.graph import Value
+    from irgraph.transform.builder import Builder
 
 
 def check_vector(op: Op, name: str, vector: Value | None, like: Value, size: Dim) -> None:

@@ -66,7 +66,7 @@ class Scan(Op):
         self.require(fits, f"the body must {verb} {types}, not {[v.type for v in values]}")
 
     def evaluate(self, env: Env) -> tuple[Array, ...]:
-        from irgraph.ir.evaluation import run
+        from irgraph.transform.evaluation import run
 
         states = [env[value] for value in self.states]
         captures = [env[value] for value in self.captures]

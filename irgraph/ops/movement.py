@@ -18,8 +18,8 @@ from irgraph.ops.constants import Range
 from irgraph.ops.indexing import Gather
 
 if TYPE_CHECKING:
-    from irgraph.ir.builder import Builder
     from irgraph.ir.graph import Value
+    from irgraph.transform.builder import Builder
 
 PadMode: TypeAlias = Literal["constant", "reflect", "symmetric", "edge"]
 

@@ -16,8 +16,8 @@ from irgraph.ops.reductions import ReduceMean
 from irgraph.ops.windows import Spatial
 
 if TYPE_CHECKING:
-    from irgraph.ir.builder import Builder
     from irgraph.ir.graph import Value
+    from irgraph.transform.builder import Builder
 
 
 @dataclass(frozen=True)

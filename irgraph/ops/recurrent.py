@@ -15,8 +15,8 @@ from irgraph.ops.elementwise import Tanh
 from irgraph.ops.linear import Dense, check_vector
 
 if TYPE_CHECKING:
-    from irgraph.ir.builder import Builder
     from irgraph.ir.graph import Value
+    from irgraph.transform.builder import Builder
 
 Activate: TypeAlias = "Callable[[Builder, Value], Value]"
 

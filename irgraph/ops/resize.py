@@ -18,8 +18,8 @@ from irgraph.ops.reductions import ReduceSum
 from irgraph.ops.windows import Spatial
 
 if TYPE_CHECKING:
-    from irgraph.ir.builder import Builder
     from irgraph.ir.graph import Value
+    from irgraph.transform.builder import Builder
 
 ResizeMode: TypeAlias = Literal[
     "nearest", "linear", "cubic", "area", "lanczos3", "lanczos5", "gaussian", "mitchell"

@@ -14,8 +14,8 @@ import numpy as np
 from irgraph import ops
 from irgraph.ir.axes import channels_first, channels_last
 from irgraph.ir.graph import Graph, Node, Value
-from irgraph.ir.labelling import order_following_operands
 from irgraph.ir.types import Array
+from irgraph.transform.labelling import order_following_operands
 
 _PER_FEATURE = (ops.Unary, ops.BatchNorm, ops.LayerNorm, ops.PRelu, ops.Softmax, ops.LogSoftmax)
 _MIXING = (ops.Dense, ops.Recurrent, ops.Convolution)

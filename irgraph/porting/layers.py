@@ -8,7 +8,6 @@ from dataclasses import replace
 from irgraph import ops
 from irgraph.backends.pytorch.layers import TorchLayer, torch_layer
 from irgraph.ir.graph import Graph, Node, Value
-from irgraph.ir.labelling import label_operands
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
 from irgraph.passes.constant_folding import fold_constants
@@ -22,6 +21,7 @@ from irgraph.passes.raising.batch_norm import raise_batch_norm
 from irgraph.passes.simplification import Simplify
 from irgraph.pipelines import Pipeline
 from irgraph.porting.features import FeatureOrders
+from irgraph.transform.labelling import label_operands
 
 
 def as_layers(lifted: Graph) -> Graph:

@@ -9,10 +9,10 @@ import numpy as np
 
 from irgraph.errors import RunError
 from irgraph.frontends.ir import IRFrontend
-from irgraph.ir.evaluation import Feed, bind_inputs, run
 from irgraph.ir.graph import Graph
 from irgraph.ir.types import Array, DType
 from irgraph.stages import Reference
+from irgraph.transform.evaluation import Feed, bind_inputs, run
 from irgraph.verification.boundary import Boundary
 from irgraph.verification.comparison import (
     HALF_TOLERANCE,

@@ -12,11 +12,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from irgraph.errors import IRGraphError, RunError
-from irgraph.ir.evaluation import trace
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.types import Array
 from irgraph.pipelines import Pipeline, run_pass
 from irgraph.stages import Reference
+from irgraph.transform.evaluation import trace
 from irgraph.verification.boundary import REORDERING_PASS, Boundary
 from irgraph.verification.comparison import Difference, compare_in_any_order, largest_error
 from irgraph.verification.report import Fault

@@ -12,8 +12,8 @@ from irgraph.errors import IRError, RunError
 from irgraph.ir import dims
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.op import Env
-from irgraph.ir.specialising import is_batch, specialise
 from irgraph.ir.types import Array, DType
+from irgraph.transform.specialising import is_batch, specialise
 
 # What to try for a free size other than the batch: small and odd first, then the round numbers
 # that networks with skip connections or large windows need.

@@ -10,7 +10,7 @@ import pytest
 
 import irgraph
 from irgraph import Builder, DType, Graph, TensorType, ops
-from irgraph.backends import wire
+from irgraph.formats import protobuf_writer as wire
 from tests.support.numerics import assert_close
 from tests.support.onnx_files import check_case, operators
 from tests.support.op_cases import CASES, Case, convolution

@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 import irgraph
-from irgraph.backends.wire import Message, varints
+from irgraph.formats.protobuf_writer import Message, varints
 
 
 def test_protobuf_reads_packed_integers_back():

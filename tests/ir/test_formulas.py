@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from irgraph import symbol
-from irgraph.backends.reshaping import copy_and_infer, unit_axes
+from irgraph.backends.common.reshaping import copy_and_infer, unit_axes
 from irgraph.ir.dims import substitute
 from irgraph.ops.movement import slice_extent
 from irgraph.ops.windows import Window

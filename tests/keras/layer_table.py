@@ -11,9 +11,9 @@ import keras
 import tf_keras
 
 import irgraph
-from irgraph.frontends.keras.converters import built_in_converters
+from irgraph.frontends.keras.convert.converters import built_in_converters
+from irgraph.frontends.keras.convert.refusals import REFUSED_LAYERS
 from irgraph.frontends.keras.layers.identities import AUGMENTATIONS
-from irgraph.frontends.keras.refusals import REFUSED_LAYERS
 from tests.keras.layer_cases import COMMON, IMAGE, KERAS2_ONLY, KERAS3_ONLY, SEQUENCE, case
 
 PAGE = Path(__file__).parents[2] / "docs" / "keras-layers.md"

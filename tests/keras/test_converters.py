@@ -10,7 +10,7 @@ import pytest
 import tf_keras
 
 import irgraph
-from irgraph.frontends.keras import converters
+from irgraph.frontends.keras.convert import converters
 from tests.support.keras_models import check_model, save
 from tests.support.numerics import assert_close
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf_keras
 
 import irgraph
-from irgraph.frontends.keras.converters import built_in_converters
+from irgraph.frontends.keras.convert.converters import built_in_converters
 from tests.keras import function_cases as cases
 from tests.support.keras_models import check_model, save
 from tests.support.numerics import TARGETS
@@ -79,7 +79,7 @@ def check_calls(package, apply, calls, **options):
 @pytest.fixture(autouse=True)
 def without_tracing(monkeypatch):
     """A live Lambda that cannot be read would be traced, and hide the fault."""
-    monkeypatch.setattr("irgraph.frontends.keras.tracing.trace_layer", lambda *_: None)
+    monkeypatch.setattr("irgraph.frontends.keras.live.tracing.trace_layer", lambda *_: None)
 
 
 @pytest.mark.parametrize("group", cases.KERAS_OPS)

@@ -16,17 +16,17 @@ import tf_keras
 from keras.ops import tanh
 
 import irgraph
+from irgraph.frontends.keras.convert.layer import Layer
+from irgraph.frontends.keras.convert.session import Session
 from irgraph.frontends.keras.lambdas.code import Code
 from irgraph.frontends.keras.lambdas.interpreter import Body, Interpreter
 from irgraph.frontends.keras.lambdas.names import customary_global
-from irgraph.frontends.keras.layer import Layer
-from irgraph.frontends.keras.model import Dialect, LayerSpec
-from irgraph.frontends.keras.session import Session
-from irgraph.ir.builder import Builder
+from irgraph.frontends.keras.model.records import Dialect, LayerSpec
 from irgraph.ir.dims import symbol
 from irgraph.ir.graph import Graph
 from irgraph.ir.types import DType, TensorType
 from irgraph.options import LoadOptions
+from irgraph.transform.builder import Builder
 from tests.keras import marshalled_samples
 from tests.support.keras_models import check_model, save
 from tests.support.numerics import TARGETS, assert_close
@@ -45,7 +45,7 @@ X = np.random.default_rng(0).normal(0, 1.5, (3, 6, 6)).astype("float32")
 @pytest.fixture(autouse=True)
 def without_tracing(monkeypatch):
     """A live Lambda that cannot be read would be traced, and hide the fault."""
-    monkeypatch.setattr("irgraph.frontends.keras.tracing.trace_layer", lambda *_: None)
+    monkeypatch.setattr("irgraph.frontends.keras.live.tracing.trace_layer", lambda *_: None)
 
 
 @pytest.fixture

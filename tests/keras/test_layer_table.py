@@ -2,7 +2,7 @@
 
 import pytest
 
-from irgraph.frontends.keras.refusals import REFUSED_LAYERS
+from irgraph.frontends.keras.convert.refusals import REFUSED_LAYERS
 from tests.keras import layer_table
 from tests.support.keras_models import REAL_RUNTIMES, check_model
 

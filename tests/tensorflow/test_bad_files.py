@@ -9,7 +9,8 @@ import pytest
 import tensorflow as tf
 
 import irgraph
-from irgraph.frontends.tensorflow import TensorFlowFrontend, tables
+from irgraph.frontends.tensorflow import TensorFlowFrontend
+from irgraph.frontends.tensorflow.files import leveldb as tables
 from tests.support import tf_graphs
 from tests.support.tf_graphs import graph_def, numbers, v1
 

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 import irgraph
 from irgraph import DType, TensorType, ops
-from irgraph.frontends.tensorflow import converters
-from irgraph.frontends.tensorflow.nodes import ForeignType, TFNode
+from irgraph.frontends.tensorflow.convert import converters
+from irgraph.frontends.tensorflow.model.nodes import ForeignType, TFNode
 from tests.support.numerics import check_targets
 from tests.support.tf_cases import CASES
 from tests.support.tf_tracing import trace, weight

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from irgraph.frontends.tensorflow.converters import find_converter, supported_ops
-from irgraph.frontends.tensorflow.walker import STRUCTURAL_OPS
+from irgraph.frontends.tensorflow.convert.converters import find_converter, supported_ops
+from irgraph.frontends.tensorflow.walk.walker import STRUCTURAL_OPS
 from tests.support.tf_cases import CASES
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "tensorflow-ops.md"

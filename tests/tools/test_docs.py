@@ -15,8 +15,8 @@ import pytest
 import irgraph
 from irgraph import ops
 from irgraph.ir.op import OPS
-from irgraph.ir.text.printer import plain_attribute
-from irgraph.ir.text.syntax import field_types, is_tuple
+from irgraph.text.printer import plain_attribute
+from irgraph.text.syntax import field_types, is_tuple
 
 ROOT = Path(__file__).resolve().parents[2]
 IR_PAGE = ROOT / "docs" / "ir.md"

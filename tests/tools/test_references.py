@@ -12,8 +12,8 @@ import tf_keras
 
 import irgraph
 from irgraph import VerificationError, ops
-from irgraph.frontends.keras import converters as keras_converters
-from irgraph.frontends.tensorflow import converters as tf_converters
+from irgraph.frontends.keras.convert import converters as keras_converters
+from irgraph.frontends.tensorflow.convert import converters as tf_converters
 
 IR = "the unoptimised IR"
 

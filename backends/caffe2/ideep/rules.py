@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from irgraph import ops
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
-from irgraph.ir.rewriting import Rewriter, RuleFunction
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
+from irgraph.transform.rewriting import Rewriter, RuleFunction
 
 
 def _is_image_convolution(op: ops.Conv) -> bool:

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from irgraph.backends.caffe2.runtime import worker
-from irgraph.backends.wire import Message
 from irgraph.errors import RunError, UsageError
+from irgraph.formats.protobuf_writer import Message
 from irgraph.ir.types import Array
 
 TIMEOUT_VARIABLE = "IRGRAPH_CAFFE2_TIMEOUT"

@@ -14,10 +14,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Protocol
 
-from irgraph.diagnosis import open_part
 from irgraph.errors import ModelError
 from irgraph.frontends.keras.files import CONFIG_NAME
-from irgraph.frontends.keras.files.regions import Region
+from irgraph.frontends.keras.files.byte_ranges import Region
+from irgraph.unknown_files import open_part
 
 MAX_EXPANSION = 200
 """How many times its own size an archive may unpack to, beyond `FREE_BYTES`."""

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.hdf5 import (
+from irgraph.formats.hdf5 import (
     open_file,
     read_array,
     read_text_attribute,
@@ -19,7 +19,7 @@ from irgraph.frontends.hdf5 import (
     require_hard_link,
     require_own_data,
 )
-from irgraph.frontends.keras.files.regions import Region
+from irgraph.frontends.keras.files.byte_ranges import Region
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from irgraph.errors import ModelError
 from irgraph.frontends.keras.files.hdf5 import Group
 from irgraph.frontends.keras.files.weight_counts import own_weight_counts
-from irgraph.frontends.keras.model import Dialect, LayerSpec, Weight
+from irgraph.frontends.keras.model.records import Dialect, LayerSpec, Weight
 from irgraph.ir.tensors import Tensor
 
 _MISFIT = "the weights do not fit the architecture"

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from irgraph.diagnosis import explain_wrong_weights
 from irgraph.errors import ModelError
-from irgraph.frontends.keras import keras1, theano
-from irgraph.frontends.keras.architecture import parse_architecture
 from irgraph.frontends.keras.files import CONFIG_NAME, file_kind
 from irgraph.frontends.keras.files.archives import Archive, Folder, open_archive
+from irgraph.frontends.keras.files.byte_ranges import Region, parse_json
 from irgraph.frontends.keras.files.hdf5 import Group, open_hdf5
 from irgraph.frontends.keras.files.listed_weights import ListedWeights
-from irgraph.frontends.keras.files.regions import Region, parse_json
 from irgraph.frontends.keras.files.weight_trees import WeightTree, is_variable
-from irgraph.frontends.keras.model import Model, located, reporting_malformed
+from irgraph.frontends.keras.model import keras1, theano
+from irgraph.frontends.keras.model.architecture import parse_architecture
+from irgraph.frontends.keras.model.records import Model, located, reporting_malformed
 from irgraph.ir.tensors import Tensor
+from irgraph.unknown_files import explain_wrong_weights
 
 _WEIGHTS_NAME = "model.weights.h5"
 _SHARD_MAP_NAME = "model.weights.json"

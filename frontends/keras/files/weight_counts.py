@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from irgraph.frontends.keras.converters import find_converter
-from irgraph.frontends.keras.model import Dialect, LayerSpec
+from irgraph.frontends.keras.convert.converters import find_converter
+from irgraph.frontends.keras.model.records import Dialect, LayerSpec
 
 # Kernels, and the biases that `use_bias` adds, by a pattern of the class's name.
 _KERNELS_AND_BIASES = {

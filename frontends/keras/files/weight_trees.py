@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from irgraph.errors import ModelError
-from irgraph.frontends.keras.model import Dialect, LayerSpec, Weight
+from irgraph.frontends.keras.model.records import Dialect, LayerSpec, Weight
 from irgraph.ir.tensors import Tensor
 
 # Keras 2.13 and 2.14 reach a model's layers through the second of these.

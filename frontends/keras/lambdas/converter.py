@@ -8,14 +8,14 @@ from types import FunctionType
 from typing import Any
 
 from irgraph.errors import IRError, UnsupportedError
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.lambdas import names
 from irgraph.frontends.keras.lambdas.code import Code, damaged
 from irgraph.frontends.keras.lambdas.interpreter import Body, Interpreter
 from irgraph.frontends.keras.lambdas.semantics import invoke
 from irgraph.frontends.keras.layers.recurrent import is_multi_backend
-from irgraph.frontends.keras.model import LayerSpec
-from irgraph.frontends.keras.trees import flatten, map_leaves
+from irgraph.frontends.keras.model.records import LayerSpec
+from irgraph.frontends.keras.model.trees import flatten, map_leaves
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.frontends.keras.convert.layer import Layer
+from irgraph.frontends.keras.functions.table import understood
 from irgraph.frontends.keras.lambdas import semantics
 from irgraph.frontends.keras.lambdas.code import MAX_DEPTH, Code, damaged
 from irgraph.frontends.keras.lambdas.names import Symbol, resolve
 from irgraph.frontends.keras.lambdas.opcodes import BINARY_OPERATORS, decode
-from irgraph.frontends.keras.layer import Layer
-from irgraph.frontends.keras.operations.table import understood
 from irgraph.ir.dims import FreeSize
 from irgraph.ir.graph import Value
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from irgraph.errors import UnsupportedError
 from irgraph.frontends.keras.layers.common import EPSILON
-from irgraph.frontends.keras.trees import map_leaves
+from irgraph.frontends.keras.model.trees import map_leaves
 from irgraph.ir.types import DType
 
 # A file does not say what its global names mean, so these are taken as everyone imports them.

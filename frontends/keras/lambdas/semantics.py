@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from irgraph.errors import UnsupportedError
+from irgraph.frontends.keras.convert.layer import Layer
+from irgraph.frontends.keras.functions.arguments import as_size, plain
+from irgraph.frontends.keras.functions.table import call, function
 from irgraph.frontends.keras.lambdas.names import SETTINGS, Symbol, resolve
-from irgraph.frontends.keras.layer import Layer
-from irgraph.frontends.keras.operations.arguments import as_size, plain
-from irgraph.frontends.keras.operations.table import call, function
 from irgraph.ir import dims
 from irgraph.ir.dims import FreeSize
 from irgraph.ir.graph import Value

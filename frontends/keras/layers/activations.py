@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from irgraph import ops
-from irgraph.frontends.keras.activations import relu, softmax
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.activations import relu, softmax
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import as_float
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType

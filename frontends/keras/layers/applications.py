@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import require_inference
 from irgraph.ir.graph import Value
 

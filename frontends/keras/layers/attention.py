@@ -10,15 +10,15 @@ from typing import Any
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.recurrent_cells import require_no_dropout
-from irgraph.frontends.keras.trees import flatten
+from irgraph.frontends.keras.model.trees import flatten
 from irgraph.ir import dims
 from irgraph.ir.axes import invert, normalize_axis
-from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 
 # The versions differ in what a query gets when all its keys are masked: their mean, or zero.
 _FUSED_SINCE = (3, 7)

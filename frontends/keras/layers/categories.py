@@ -8,10 +8,10 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.keras.converters import Layer, keras_layer
-from irgraph.ir.builder import Builder
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.ir.graph import Value
 from irgraph.ir.types import Array, DType
+from irgraph.transform.builder import Builder
 
 _ENCODINGS = ("one_hot", "multi_hot", "count")
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.keras.layer import Layer
+from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.ir import axes
-from irgraph.ir.builder import Builder, Operand
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder, Operand
 
 EPSILON = 1e-7
 """`keras.backend.epsilon()`, which no file records."""

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.keras import theano
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import (
     as_float,
     for_ranks,
@@ -14,6 +13,7 @@ from irgraph.frontends.keras.layers.common import (
     require_unquantised,
     spatial_rank,
 )
+from irgraph.frontends.keras.model import theano
 from irgraph.ir.axes import spatial_axes, spatial_labels
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value

@@ -6,16 +6,16 @@ import string
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import (
     as_float,
     not_equal,
     optional_bias,
     require_unquantised,
 )
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 
 
 def _affine(b: Builder, x: Value, kernel: Value, bias: Value | None = None) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from irgraph import ops
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import (
     as_float,
     for_ranks,
@@ -14,7 +14,7 @@ from irgraph.frontends.keras.layers.common import (
     reduce_mask,
     require_inference,
 )
-from irgraph.frontends.keras.trees import map_leaves
+from irgraph.frontends.keras.model.trees import map_leaves
 from irgraph.ir.axes import spatial_axes
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType

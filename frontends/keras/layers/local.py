@@ -10,7 +10,7 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import layout_of, optional_bias
 from irgraph.frontends.keras.layers.convolution import windows_of
 from irgraph.ir.axes import channels_last, permutation_between, spatial_axes

@@ -11,12 +11,12 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import EPSILON, reduce_mask, unit_vectors
 from irgraph.ir.axes import normalize_axis
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 
 _OPS: dict[str, type[ops.Binary]] = {
     "Add": ops.Add,

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import as_float, listed_axes, unit_vectors
 from irgraph.ir import dims
 from irgraph.ir.axes import channels_first, channels_last, normalize_axis
-from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.ops.normalization import standardize
+from irgraph.transform.builder import Builder
 
 _TRAINING_KEYS = (
     "fused",

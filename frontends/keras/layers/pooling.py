@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.keras import theano
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import for_ranks, layout_of
+from irgraph.frontends.keras.model import theano
 from irgraph.ir import dims
 from irgraph.ir.axes import spatial_axes
 from irgraph.ir.graph import Value

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from irgraph import ops
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import EPSILON, as_float, listed_axes
 from irgraph.frontends.keras.layers.normalization import spread_over
 from irgraph.ir.graph import Value

@@ -8,14 +8,14 @@ from typing import Any
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import as_float, for_ranks
 from irgraph.frontends.keras.layers.recurrent_cells import cell_layers, read_cell
-from irgraph.frontends.keras.model import Dialect
-from irgraph.frontends.keras.trees import flatten
-from irgraph.ir.builder import Builder
+from irgraph.frontends.keras.model.records import Dialect
+from irgraph.frontends.keras.model.trees import flatten
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 
 _DROPS_MASKS_SINCE = (3, 16)
 

@@ -8,16 +8,16 @@ from typing import TypeAlias
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.keras.activations import Activation
-from irgraph.frontends.keras.converters import Layer
+from irgraph.frontends.keras.convert.activations import Activation
+from irgraph.frontends.keras.convert.converters import Layer
 from irgraph.frontends.keras.layers.common import layout_of, optional_bias
 from irgraph.frontends.keras.layers.convolution import windows_of
 from irgraph.ir.axes import spatial_labels
-from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Value
 from irgraph.ir.types import TensorType
 from irgraph.ops.recurrent import RECURRENT_ACTIVATIONS, gru_step, lstm_step, recur
+from irgraph.transform.builder import Builder
 
 Run: TypeAlias = Callable[[Sequence[Value | None], Value | None, bool], tuple[Value, ...]]
 """From (initial states, mask, reverse) to the results of an `ops.Recurrent`."""

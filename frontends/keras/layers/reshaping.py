@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from irgraph.errors import ModelError
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import for_ranks, layout_of
 from irgraph.ir import dims
 from irgraph.ir.axes import spatial_axes

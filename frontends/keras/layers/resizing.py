@@ -9,7 +9,7 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import as_float, for_ranks, layout_of, require_inference
 from irgraph.ir import dims
 from irgraph.ir.axes import spatial_axes

@@ -8,14 +8,14 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import EPSILON, as_float
 from irgraph.ir import dims
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
 from irgraph.ops.windows import Padding
+from irgraph.transform.builder import Builder
 
 MAX_FFT_LENGTH = 1 << 13
 MAX_MEL_BINS = 1 << 12

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.keras.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import reduce_mask
 from irgraph.frontends.keras.layers.recurrent import passes_mask_on
-from irgraph.frontends.keras.trees import flatten, map_leaves
+from irgraph.frontends.keras.model.trees import flatten, map_leaves
 from irgraph.ir.graph import Value
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from irgraph import ops
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import TFOp
-from irgraph.ir.builder import Builder
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir.graph import Value
+from irgraph.transform.builder import Builder
 
 _PLAIN: dict[str, type[ops.Unary]] = {
     "Elu": ops.Elu,

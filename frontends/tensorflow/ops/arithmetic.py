@@ -7,13 +7,13 @@ from functools import reduce
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.nodes import ForeignType
-from irgraph.frontends.tensorflow.operation import Complex, TFOp
-from irgraph.frontends.tensorflow.sizes import all_sizes
-from irgraph.ir.builder import Builder
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import Complex, TFOp
+from irgraph.frontends.tensorflow.convert.sizes import all_sizes
+from irgraph.frontends.tensorflow.model.nodes import ForeignType
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 
 _UNARY: dict[str, type[ops.Unary]] = {
     "Abs": ops.Abs,

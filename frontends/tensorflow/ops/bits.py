@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import FloatBits, TFOp
-from irgraph.ir.builder import Builder
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import FloatBits, TFOp
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 
 _SIGN_MASK = -(2**31)
 

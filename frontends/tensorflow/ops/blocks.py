@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from irgraph import ops
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import TFOp
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.frontends.tensorflow.ops.movement import read_pairs
 from irgraph.frontends.tensorflow.ops.windows import read_layout
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
+from irgraph.transform.builder import Builder
 
 
 @tf_op("DepthToSpace", "SpaceToDepth")

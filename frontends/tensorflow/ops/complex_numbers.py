@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.tensorflow.converters import find_converter, tf_op
-from irgraph.frontends.tensorflow.nodes import ForeignType
-from irgraph.frontends.tensorflow.operation import Complex, TFOp
+from irgraph.frontends.tensorflow.convert.converters import find_converter, tf_op
+from irgraph.frontends.tensorflow.convert.operation import Complex, TFOp
+from irgraph.frontends.tensorflow.model.nodes import ForeignType
 from irgraph.frontends.tensorflow.ops.arithmetic import part_type
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 from irgraph.ir.types import broadcast_shapes
+from irgraph.transform.builder import Builder
 
 _LINEAR = (
     *("Add", "AddN", "AddV2", "Mean", "Neg", "Sub", "Sum", "ZerosLike"),

@@ -9,8 +9,8 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import TFOp
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.frontends.tensorflow.ops.windows import (
     read_layout,
     read_padding,
@@ -22,9 +22,9 @@ from irgraph.ir.axes import (
     spatial_axes,
     spatial_labels,
 )
-from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Value
+from irgraph.transform.builder import Builder
 
 
 def _fixed(shape: Shape) -> tuple[int, ...]:

@@ -6,11 +6,11 @@ import math
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import TFOp
-from irgraph.ir.builder import Builder
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 
 _NO_LIMIT = 2**31 - 1
 _MAX_UNROLLED = 4096

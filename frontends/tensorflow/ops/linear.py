@@ -6,13 +6,13 @@ import string
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import TFOp
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir import dims
-from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 
 
 @tf_op("MatMul")

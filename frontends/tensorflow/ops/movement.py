@@ -6,15 +6,15 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import MAX_LISTED, TFOp
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import MAX_LISTED, TFOp
 from irgraph.ir.axes import (
     normalize_axis,
 )
-from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 
 
 @tf_op("Transpose", "ConjugateTranspose")

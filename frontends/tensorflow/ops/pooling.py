@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 
 from irgraph import ops
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import TFOp
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.frontends.tensorflow.ops.windows import (
     read_layout,
     read_padding,
@@ -16,9 +16,9 @@ from irgraph.frontends.tensorflow.ops.windows import (
     window_cells,
 )
 from irgraph.ir import dims
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 
 
 def _pool(op: TFOp, b: Builder, x: Value, ksize: Sequence[int], strides: Sequence[int]) -> Value:

@@ -6,10 +6,10 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import TFOp
-from irgraph.ir.builder import Builder
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir.graph import Value
+from irgraph.transform.builder import Builder
 
 
 def _levels(op: TFOp, limit: int) -> int:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irgraph import ops
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import TFOp
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir.axes import normalize_axis
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 
 _NUMERIC: dict[str, type[ops.Reduce]] = {
     "Max": ops.ReduceMax,

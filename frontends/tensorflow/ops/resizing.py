@@ -9,15 +9,15 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import TFOp
-from irgraph.frontends.tensorflow.sizes import all_sizes
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import TFOp
+from irgraph.frontends.tensorflow.convert.sizes import all_sizes
 from irgraph.ir import dims
-from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.ops.resize import Coordinates, ResizeMode, emit_tabulated
+from irgraph.transform.builder import Builder
 
 _KERNELS: dict[str, ResizeMode] = {
     "triangle": "linear",

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import TFOp
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir import dims
 from irgraph.ir.axes import (
     normalize_axis,
 )
-from irgraph.ir.builder import Builder
 from irgraph.ir.dims import FreeSize
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType, broadcast_shapes
+from irgraph.transform.builder import Builder
 
 
 @tf_op("Shape", "ShapeN")

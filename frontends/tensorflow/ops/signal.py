@@ -9,14 +9,14 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import Complex, TFOp
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import Complex, TFOp
 from irgraph.frontends.tensorflow.ops.complex_numbers import squared_magnitude
 from irgraph.ir import dims
-from irgraph.ir.builder import Builder
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import Array, DType
+from irgraph.transform.builder import Builder
 
 _RANKS = {"": 1, "2D": 2, "3D": 3}
 _MAX_WINDOW = 1 << 20

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from irgraph import ops
 from irgraph.errors import ModelError
-from irgraph.frontends.tensorflow.converters import tf_op
-from irgraph.frontends.tensorflow.operation import MAX_LISTED, TFOp
-from irgraph.frontends.tensorflow.sizes import partial_sizes
-from irgraph.ir.builder import Builder
+from irgraph.frontends.tensorflow.convert.converters import tf_op
+from irgraph.frontends.tensorflow.convert.operation import MAX_LISTED, TFOp
+from irgraph.frontends.tensorflow.convert.sizes import partial_sizes
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 
 _MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
 

@@ -7,15 +7,15 @@ import math
 from collections.abc import Iterator, Sequence
 
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.tensorflow.operation import MAX_LISTED, TFOp
+from irgraph.frontends.tensorflow.convert.operation import MAX_LISTED, TFOp
 from irgraph.ir.axes import (
     channels_first,
     channels_last,
     spatial_axes,
 )
-from irgraph.ir.builder import Builder
 from irgraph.ir.graph import Value
 from irgraph.ops.windows import Padding, Window
+from irgraph.transform.builder import Builder
 
 
 def read_layout(op: TFOp, x: Value, default: str = "NHWC") -> str:

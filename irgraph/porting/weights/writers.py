@@ -13,7 +13,7 @@ from typing import IO, TypeAlias
 import numpy as np
 
 from irgraph.errors import UnsupportedError, UsageError
-from irgraph.ir.safetensors_file import write_safetensors
+from irgraph.formats.safetensors import write_safetensors
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType
 

@@ -1,0 +1,144 @@
+"""Arithmetic, comparisons and activations."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from irgraph import ops
+from irgraph.backends.caffe2.emitter import Emitter
+from irgraph.backends.caffe2.net import DATA_TYPES, Blob
+from irgraph.backends.caffe2.ops.movement import broadcast
+from irgraph.backends.caffe2.ops.table import (
+    ANY,
+    FLOAT,
+    FLOATS,
+    NUMBERS,
+    spells,
+    spells_matched,
+)
+from irgraph.ir.graph import Value
+from irgraph.ir.op import Op
+from irgraph.ir.types import DType
+
+_BOOLEAN = frozenset({DType.BOOL})
+_DOUBLE = frozenset({DType.F64})
+_INTEGERS = NUMBERS - FLOATS
+
+
+def _tensor_and_scalar(op: ops.Binary) -> tuple[Value, float] | None:
+    """The operands of a commutative op, if one is a number that leaves the other's shape alone."""
+    for tensor, other in ((op.x, op.y), (op.y, op.x)):
+        if other.rank <= tensor.rank and (number := ops.constant_scalar(other)) is not None:
+            return tensor, number
+    return None
+
+
+def _with_scalar(kind: type[ops.Binary], operator: str, argument: str, **others: float) -> None:
+    @spells_matched(kind, _tensor_and_scalar)
+    def spell(op: ops.Binary, e: Emitter, operands: tuple[Value, float]) -> Blob:
+        return e.op(operator, operands[0], **{argument: operands[1]}, **others)
+
+
+def _directly(kind: type[Op], operator: str, dtypes: Collection[DType] = FLOAT) -> None:
+    spells(kind, dtypes)(lambda op, e: e.op(operator, *op.operands))
+
+
+def _on_equal_shapes(kind: type[Op], operator: str, dtypes: Collection[DType] = FLOAT) -> None:
+    """For operators that do not broadcast. Some of them would read past an operand's end."""
+
+    @spells(kind, dtypes)
+    def spell(op: Op, e: Emitter) -> Blob:
+        return e.op(operator, *(broadcast(e, value, e.result.shape) for value in op.operands))
+
+
+def _through_aten(kind: type[Op], dtypes: Collection[DType]) -> None:
+    spells(kind, dtypes)(lambda op, e: e.aten(kind.mnemonic, *op.operands))
+
+
+# Without its other bound, Clip would turn an infinity into the largest finite number.
+_with_scalar(ops.Maximum, "Clip", "min", max=float("inf"))
+_with_scalar(ops.Minimum, "Clip", "max", min=float("-inf"))
+_with_scalar(ops.Mul, "Scale", "scale")
+
+
+@spells(ops.Pow, when=lambda op: op.y.rank <= op.x.rank and ops.constant_scalar(op.y) is not None)
+def _power_of_scalar(op: ops.Pow, e: Emitter) -> Blob:
+    exponent = ops.constant_scalar(op.y) or 0.0
+    return e.op("Sqr", op.x) if exponent == 2 else e.op("Pow", op.x, exponent=exponent)
+
+
+_ROUNDING = (ops.Floor, ops.Ceil)
+_CIRCULAR = (ops.Sin, ops.Cos, ops.Tan, ops.Asin, ops.Acos, ops.Atan)
+_EXPONENTIAL = (ops.Exp, ops.Log, ops.Log1p, ops.Sinh, ops.Cosh, ops.Tanh, ops.Sigmoid, ops.Erf)
+for _kind in (ops.Abs, ops.Rsqrt, ops.Relu, *_ROUNDING, *_CIRCULAR, *_EXPONENTIAL):
+    _directly(_kind, _kind.__name__)
+    _through_aten(_kind, _DOUBLE)
+# Softplus is missing on purpose: Caffe2's overflows from 89 on.
+for _activation in (ops.Selu, ops.Swish, ops.Softsign, ops.Mish):
+    _directly(_activation, _activation.__name__)
+for _numeric in (ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Sign):
+    _directly(_numeric, _numeric.__name__, NUMBERS)
+for _logical in (ops.And, ops.Or, ops.Not):
+    _directly(_logical, _logical.__name__, _BOOLEAN)
+_directly(ops.Neg, "Negative", NUMBERS)
+_directly(ops.Sqrt, "Sqrt", FLOATS)
+_directly(ops.Equal, "EQ", NUMBERS | _BOOLEAN)
+_directly(ops.Less, "LT", NUMBERS | _BOOLEAN)
+_directly(ops.LessEqual, "LE", NUMBERS | _BOOLEAN)
+_on_equal_shapes(ops.Maximum, "Max")
+_on_equal_shapes(ops.Minimum, "Min")
+_on_equal_shapes(ops.Pow, "Pow")
+_on_equal_shapes(ops.Where, "Where", NUMBERS | _BOOLEAN)
+_through_aten(ops.Round, FLOATS)
+_through_aten(ops.Pow, NUMBERS)
+for _double in (ops.Maximum, ops.Minimum, ops.Expm1):
+    _through_aten(_double, _DOUBLE)
+
+
+@spells(ops.Abs, _INTEGERS)
+def _integer_abs(op: ops.Abs, e: Emitter) -> Blob:
+    return e.op("Mul", op.x, e.op("Sign", op.x))
+
+
+@spells(ops.Cast, ANY)
+def _cast(op: ops.Cast, e: Emitter) -> Blob:
+    return e.op("Cast", op.x, to=DATA_TYPES[op.dtype])
+
+
+@spells(ops.Clip, when=lambda op: op.low <= op.high)
+def _clip(op: ops.Clip, e: Emitter) -> Blob:
+    return e.op("Clip", op.x, min=float(op.low), max=float(op.high))
+
+
+@spells(ops.LeakyRelu)
+def _leaky_relu(op: ops.LeakyRelu, e: Emitter) -> Blob:
+    return e.op("LeakyRelu", op.x, alpha=float(op.alpha))
+
+
+@spells(ops.Elu)
+def _elu(op: ops.Elu, e: Emitter) -> Blob:
+    return e.op("Elu", op.x, alpha=float(op.alpha))
+
+
+@spells(ops.HardSigmoid)
+def _hard_sigmoid(op: ops.HardSigmoid, e: Emitter) -> Blob:
+    return e.op("HardSigmoid", op.x, alpha=float(op.alpha), beta=float(op.beta))
+
+
+@spells(ops.Gelu)
+def _gelu(op: ops.Gelu, e: Emitter) -> Blob:
+    return e.op("Gelu", op.x, fast_gelu=op.approximate)
+
+
+def _slope_order(op: ops.PRelu) -> str | None:
+    """The order in which the slopes are one for each channel, or one for all."""
+    sizes = (1,) * (op.x.rank - op.slope.rank) + op.slope.shape
+    varying = {axis for axis, size in enumerate(sizes) if size != 1}
+    if not 2 <= op.x.rank <= 5:
+        return None
+    return "NCHW" if varying <= {1} else "NHWC" if varying == {op.x.rank - 1} else None
+
+
+@spells_matched(ops.PRelu, _slope_order)
+def _prelu(op: ops.PRelu, e: Emitter, order: str) -> Blob:
+    return e.op("PRelu", op.x, op.slope, order=order)

@@ -1,6 +1,0 @@
-"""How each op is written. Importing this package fills the table."""
-
-from irgraph.backends.onnx.spellings import elementwise, movement, numeric, recurrent, spatial
-from irgraph.backends.onnx.table import SPELLINGS
-
-__all__ = ["SPELLINGS", "elementwise", "movement", "numeric", "recurrent", "spatial"]

@@ -1,0 +1,1 @@
+"""From a model's records to a graph, one layer after another."""

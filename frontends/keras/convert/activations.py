@@ -1,0 +1,200 @@
+"""The activation functions that a config can name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias
+
+from irgraph import ops
+from irgraph.errors import ModelError
+from irgraph.frontends.keras.model.records import Dialect, LayerSpec
+from irgraph.ir import dims
+from irgraph.ir.axes import invert, normalize_axis
+from irgraph.ir.graph import Value
+from irgraph.transform.builder import Builder
+
+if TYPE_CHECKING:
+    from irgraph.frontends.keras.convert.layer import Layer
+
+Function: TypeAlias = Callable[..., Value]
+"""Takes a builder, a value, and the keyword arguments of the Keras 3 function of its name."""
+
+FUNCTION_MODULE = "<function>"
+"""The `LayerSpec.module` of a user's activation function, which is looked up like a class."""
+
+
+@dataclass(frozen=True)
+class Activation:
+    """A function of one tensor.
+
+    `name` is a key of `ACTIVATIONS`, or empty for a layer or a user's function.
+    """
+
+    name: str
+    function: Function
+
+    def __call__(self, b: Builder, x: Value) -> Value:
+        return self.function(b, x)
+
+
+def relu(
+    b: Builder,
+    x: Value,
+    negative_slope: float = 0.0,
+    max_value: float | None = None,
+    threshold: float = 0.0,
+) -> Value:
+    if negative_slope and max_value is None and not threshold:
+        return b.emit(ops.LeakyRelu(x, float(negative_slope)))
+    result = b.where(b.less(threshold, x), x, 0) if threshold else x
+    if max_value is not None:
+        result = b.emit(ops.Clip(result, 0.0, float(max_value)))
+    elif not threshold:
+        result = b.emit(ops.Relu(x))
+    if negative_slope:
+        result = b.sub(result, b.mul(b.emit(ops.Relu(b.sub(threshold, x))), negative_slope))
+    return result
+
+
+def softmax(
+    b: Builder,
+    x: Value,
+    axis: int | Sequence[int] | None = -1,
+    kind: type[ops.AlongAxis] = ops.Softmax,
+) -> Value:
+    """Over one axis, several together, or all."""
+    listed = range(x.rank) if axis is None else [axis] if isinstance(axis, int) else axis
+    axes = sorted({normalize_axis(each, x.rank) for each in listed})
+    if len(axes) == 1:
+        return b.emit(kind(x, axes[0]))
+    others = [each for each in range(x.rank) if each not in axes]
+    moved = b.transpose(x, others + axes)
+    kept, merged = moved.shape[: len(others)], moved.shape[len(others) :]
+    result = b.emit(kind(b.reshape(moved, (*kept, dims.product(merged))), len(others)))
+    return b.transpose(b.reshape(result, moved.shape), invert((*others, *axes)))
+
+
+def _sparsemax(b: Builder, x: Value, axis: int = -1) -> Value:
+    # The threshold is the greatest of (sum of the k largest - 1) / k.
+    lines = b.move_axis(x, axis, -1)
+    count = lines.shape[-1]
+    sums = b.emit(ops.CumSum(b.emit(ops.TopK(lines, count)), x.rank - 1))
+    ranks = b.add(b.cast(b.emit(ops.Range(count)), x.dtype), 1)
+    cut = b.reduce(ops.ReduceMax, b.div(b.sub(sums, 1), ranks), [-1], keepdims=True)
+    return b.move_axis(b.emit(ops.Relu(b.sub(lines, cut))), -1, axis)
+
+
+def _celu(b: Builder, x: Value, alpha: float = 1.0) -> Value:
+    if alpha == 1:
+        return b.emit(ops.Elu(x))
+    negative = b.emit(ops.Expm1(b.div(b.minimum(x, 0), alpha)))
+    return b.add(b.emit(ops.Relu(x)), b.mul(negative, alpha))
+
+
+def _glu(b: Builder, x: Value, axis: int = -1) -> Value:
+    values, gates = b.split(x, axis, 2)
+    return b.mul(values, b.emit(ops.Sigmoid(gates)))
+
+
+def _hard_shrink(b: Builder, x: Value, threshold: float = 0.5) -> Value:
+    return b.where(b.less(threshold, b.emit(ops.Abs(x))), x, 0)
+
+
+def _soft_shrink(b: Builder, x: Value, threshold: float = 0.5) -> Value:
+    return b.sub(x, b.emit(ops.Clip(x, -float(threshold), float(threshold))))
+
+
+def _sparse_plus(b: Builder, x: Value) -> Value:
+    ramp = b.emit(ops.HardSigmoid(x, 0.5, 0.5))
+    return b.add(b.mul(ramp, ramp), b.emit(ops.Relu(b.sub(x, 1))))
+
+
+def _squareplus(builder: Builder, x: Value, /, b: float = 4) -> Value:
+    root = builder.emit(ops.Sqrt(builder.add(builder.mul(x, x), b)))
+    return builder.mul(builder.add(x, root), 0.5)
+
+
+def _threshold(b: Builder, x: Value, threshold: float, default_value: float) -> Value:
+    return b.where(b.less(threshold, x), x, default_value)
+
+
+def _plain(kind: Callable[..., ops.Unary], *attributes: float) -> Function:
+    return lambda b, x: b.emit(kind(x, *attributes))
+
+
+ACTIVATIONS: dict[str, Function] = {
+    "celu": _celu,
+    "elu": lambda b, x, alpha=1.0: b.emit(ops.Elu(x, float(alpha))),
+    "exponential": _plain(ops.Exp),
+    "gelu": lambda b, x, approximate=False: b.emit(ops.Gelu(x, bool(approximate))),
+    "glu": _glu,
+    "hard_shrink": _hard_shrink,
+    "hard_sigmoid": _plain(ops.HardSigmoid),
+    "hard_silu": _plain(ops.HardSwish),
+    "hard_tanh": _plain(ops.Clip, -1.0, 1.0),
+    "keras2_hard_sigmoid": _plain(ops.HardSigmoid, 0.2, 0.5),
+    "leaky_relu": lambda b, x, negative_slope=0.2: relu(b, x, negative_slope),
+    "linear": lambda b, x: x,
+    "log_sigmoid": lambda b, x: b.mul(b.emit(ops.Softplus(b.mul(x, -1))), -1),
+    "log_softmax": partial(softmax, kind=ops.LogSoftmax),
+    "mish": _plain(ops.Mish),
+    "relu": relu,
+    "relu6": _plain(ops.Clip, 0.0, 6.0),
+    "selu": _plain(ops.Selu),
+    "sigmoid": _plain(ops.Sigmoid),
+    "silu": _plain(ops.Swish),
+    "soft_shrink": _soft_shrink,
+    "softmax": softmax,
+    "softplus": _plain(ops.Softplus),
+    "softsign": _plain(ops.Softsign),
+    "sparse_plus": _sparse_plus,
+    "sparse_sigmoid": _plain(ops.HardSigmoid, 0.5, 0.5),
+    "sparsemax": _sparsemax,
+    "squareplus": _squareplus,
+    "tanh": _plain(ops.Tanh),
+    "tanh_shrink": lambda b, x: b.sub(x, b.emit(ops.Tanh(x))),
+    "threshold": _threshold,
+}
+
+_ALIASES = {
+    "hard_swish": "hard_silu",
+    "log_softmax_v2": "log_softmax",
+    "softmax_v2": "softmax",
+    "swish": "silu",
+}
+
+
+def _built_in_name(name: str, dialect: Dialect) -> str | None:
+    """Before Keras had a function, its name stood for the user's own, whose formula is unknown."""
+    name = _ALIASES.get(name, name)
+    if dialect.major < 3:
+        if name == "hard_sigmoid":
+            return "keras2_hard_sigmoid"
+        if name == "hard_silu" or (name == "gelu" and dialect.predates(2, 4)):
+            return None
+    return name if name in ACTIVATIONS else None
+
+
+def find_activation(layer: Layer, key: str, default: str) -> Activation:
+    """The activation that an entry of a layer's config stands for."""
+    from irgraph.frontends.keras.convert.converters import supplied_converter
+
+    stored = layer.config.get(key, default)
+    match stored:
+        case str(name):
+            own = False
+        case {"class_name": "function", "config": str(name)}:
+            own = LayerSpec(name, name, {}, str(stored.get("module") or "")).is_custom
+        case {"class_name": "__lambda__"} | {"value": [str(), _, _]}:
+            name, own = "<lambda>", True
+        case _:
+            raise ModelError(f"{stored!r} is not an activation")
+    known = None if own or supplied_converter(name) else _built_in_name(name, layer.dialect)
+    if known is not None:
+        return Activation(known, ACTIVATIONS[known])
+    live = getattr(layer.spec.live, key, None)
+    spec = LayerSpec(name, name, {"dtype": layer.policy}, FUNCTION_MODULE, live=live)
+    function = type(layer)(spec, layer.session, layer.b, (*layer.scope, layer.name))
+    return Activation("", lambda b, x: function.call(x, builder=b))

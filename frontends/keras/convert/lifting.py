@@ -1,0 +1,157 @@
+"""From a model's records to a graph: cut where the user says, then convert what is left."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from irgraph.errors import ModelError, Refusal, UnsupportedError, UsageError
+from irgraph.frontends.keras.convert.boundary import Boundary, bound_constant, declared_type
+from irgraph.frontends.keras.convert.session import Session
+from irgraph.frontends.keras.convert.steps import Port, Steps, in_running_order
+from irgraph.frontends.keras.model.records import (
+    WHOLE,
+    Call,
+    LayerSpec,
+    Model,
+    Network,
+    Slot,
+    located,
+    reporting_malformed,
+)
+from irgraph.frontends.keras.model.trees import flatten, map_leaves
+from irgraph.ir.dims import Dim
+from irgraph.ir.graph import Graph, Value
+from irgraph.ir.types import DType, TensorType
+from irgraph.options import LoadOptions, input_type
+from irgraph.transform.builder import Builder
+
+_HINT = """\
+Cut these layers off with --input and --output. Or, in a file that you load with --plugin, supply
+a layer's class to have it traced, or give it a converter, by its class or by its name:
+
+    @irgraph.keras_layer("{name}")
+    def convert(layer, x):
+        return layer.b.mul(x, 2.0)  # what the layer computes"""
+
+
+def lift(model: Model, options: LoadOptions) -> Graph:
+    with located(model.location):
+        lifting = Lifting(model, options)
+        graph = lifting.run()
+    if refusals := lifting.session.refusals:
+        path, _, kind = refusals[0].layer.removesuffix(")").rpartition(" (")
+        name = path.rpartition("/")[2] if kind == "Lambda" else kind
+        heading = f"{model.location} has layers that irgraph cannot compile"
+        raise UnsupportedError.listing(heading, refusals, _HINT.format(name=name))
+    return graph
+
+
+class Lifting:
+    """The graph is sound only if the session ends without guessing."""
+
+    def __init__(self, model: Model, options: LoadOptions) -> None:
+        self._model = model
+        self._options = options
+        with reporting_malformed("the architecture"):
+            self.boundary = Boundary(Steps(model.root.network or _around(model.root, options)))
+        self.graph = Graph(model.root.name)
+        self.session = Session(self.graph, model.dialect, options)
+        self._b = Builder(self.graph, relabel=True)
+
+    def run(self) -> Graph:
+        chosen = {name: self.boundary.find(name) for name in self._options.outputs}
+        outputs = chosen or self.boundary.outputs
+        values = self.session.run(self._b, list(outputs.values()), self._bind_inputs(outputs))
+        named: dict[str, Value] = {}
+        for name, results in zip(outputs, values, strict=True):
+            for index, value in enumerate(flatten(results)):
+                if isinstance(value, Value):
+                    named[f"{name}:{index}" if index else name] = value
+                elif not self.session.guessing:
+                    raise ModelError(f"the output {name} is not a tensor")
+        self.graph.set_outputs(named | self.session.state_outputs)
+        for node in reversed(self.graph):
+            if node.is_dead:
+                self.graph.erase(node)
+        return self.graph
+
+    def _bind_inputs(self, outputs: dict[str, Port]) -> dict[Port, Value]:
+        """The user's inputs first, then those of the model's that are still needed."""
+        options = self._options
+        fed = {name: self.boundary.find(name) for name in options.inputs}
+        fixed = {name: self.boundary.find(name) for name in options.consts}
+        cut = {*fed.values(), *fixed.values()}
+        if len(cut) != len(fed) + len(fixed):
+            raise UsageError("one layer is given twice with --input or --const")
+        needed = set(in_running_order(outputs.values(), cut))
+        whole = not options.outputs and cut <= set(self.boundary.inputs.values())
+        for name, port in self.boundary.inputs.items():
+            if port not in cut and (whole or port.step in needed):
+                fed[name] = port
+        given = {port: self._add_input(name, port) for name, port in fed.items()}
+        for name, port in fixed.items():
+            given[port] = bound_constant(self._b, name, options.consts[name], *self._type_at(port))
+        return given
+
+    def _add_input(self, name: str, port: Port) -> Value:
+        try:
+            dtype, declared = self._type_at(port)
+        except UnsupportedError as error:
+            self.session.refusals.append(Refusal(f"{name} (InputLayer)", str(error)))
+            self.session.guessing = True
+            return self.graph.add_input(name, TensorType(DType.F32, (1, 1)))
+        shape = self._options.inputs.get(name)
+        return self.graph.add_input(
+            name, input_type(name, dtype, declared, shape, batch_first=True)
+        )
+
+    def _type_at(self, port: Port) -> tuple[DType, list[Dim | None] | None]:
+        """Inside the model, that is what the layers before it give, if they can be converted."""
+        if port in self.boundary.inputs.values():
+            with reporting_malformed(f"the input {port.label}"):
+                return declared_type(port)
+        trial = Lifting(
+            self._model, replace(self._options, inputs={}, consts={}, outputs=(port.label,))
+        )
+        try:
+            outputs = trial.run().outputs
+        except ModelError:
+            outputs = ()
+        if trial.session.guessing or not outputs:
+            is_lookup = port.step.spec.kind.endswith(
+                ("Lookup", "Vectorization", "Hashing", "Crossing")
+            )
+            gives_indices = is_lookup and port.step.spec.config.get("output_mode", "int") == "int"
+            return DType.I64 if gives_indices else DType.F32, None
+        return outputs[0].dtype, [
+            size if isinstance(size, int) else None for size in outputs[0].shape
+        ]
+
+
+def _around(layer: LayerSpec, options: LoadOptions) -> Network:
+    """A network for a subclassed model, which is one custom layer."""
+    inputs: list[LayerSpec] = []
+
+    def entry(shape: object) -> Slot:
+        names = list(options.inputs)
+        name = names[len(inputs)] if len(inputs) < len(names) else f"input_{len(inputs) + 1}"
+        sizes = [None, *shape[1:]] if isinstance(shape, _Shape) and shape else None
+        inputs.append(LayerSpec(name, "InputLayer", {"batch_shape": sizes}))
+        return Slot(name, 0, 0)
+
+    slots = map_leaves(entry, _as_shapes(layer.input_shape))
+    layers = {spec.name: spec for spec in (*inputs, layer)}
+    return Network(layers, {(layer.name, 0): Call((slots,), {})}, slots, Slot(layer.name, 0, WHOLE))
+
+
+class _Shape(tuple[int | None, ...]):
+    """A shape that `map_leaves` takes for a leaf."""
+
+
+def _as_shapes(stored: object) -> object:
+    if isinstance(stored, dict):
+        return {key: _as_shapes(item) for key, item in stored.items()}
+    if not isinstance(stored, list | tuple):
+        return None
+    nested = any(isinstance(item, list | tuple | dict) for item in stored)
+    return list(map(_as_shapes, stored)) if nested else _Shape(stored)

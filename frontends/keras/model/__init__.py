@@ -1,0 +1,1 @@
+"""A Keras model as plain records, whichever release wrote it."""

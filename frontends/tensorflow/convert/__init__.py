@@ -1,0 +1,1 @@
+"""What an op's converter sees, and the table of converters."""

@@ -1,0 +1,103 @@
+"""The table of op converters, and the conversion of one node."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
+from typing import TypeAlias, TypeVar
+
+from irgraph.errors import IRGraphError, ModelError, UnsupportedError, UsageError
+from irgraph.frontends.tensorflow.convert.operation import Complex, FloatBits, TFOp
+from irgraph.frontends.tensorflow.model.nodes import TFNode
+from irgraph.ir.graph import Value
+from irgraph.transform.builder import Builder
+
+Result: TypeAlias = Value | Complex | FloatBits
+Converter: TypeAlias = Callable[..., Result | Sequence[Result]]
+_ConverterT = TypeVar("_ConverterT", bound=Converter)
+
+_CONVERTERS: dict[tuple[str, bool], Converter] = {}
+"""By the op's name, and whether some input is complex."""
+
+_signature = cache(inspect.signature)
+
+
+def tf_op(*names: str, complex: bool = False) -> Callable[[_ConverterT], _ConverterT]:
+    """Decorates `function(op, b, *inputs)`, which converts the TensorFlow ops of these names.
+
+        @irgraph.tf_op("ScaledTanh")
+        def scaled_tanh(op, b, x):
+            return b.mul(b.emit(irgraph.ops.Tanh(x)), op.attribute("scale", 1.0))
+
+    It gives a value, or one for each output, and takes the place of any earlier converter. A node
+    is refused if it has an attribute that the function did not read. With `complex`, the function
+    serves the nodes that have a complex input, which arrives as a pair (real, imaginary).
+    """
+    if not names or not all(isinstance(name, str) for name in names):
+        raise UsageError('tf_op takes the names of ops, as in @tf_op("Relu")')
+
+    def register(converter: _ConverterT) -> _ConverterT:
+        _converters().update({(name, complex): converter for name in names})
+        return converter
+
+    return register
+
+
+def supported_ops(complex: bool | None = None) -> list[str]:
+    """The ops that have a converter, in order: all, or those for complex or for real inputs."""
+    return sorted({name for name, kind in _converters() if complex in (None, kind)})
+
+
+def is_supported(op: str) -> bool:
+    return (op, False) in _converters() or (op, True) in _converters()
+
+
+def find_converter(op: str, complex: bool = False) -> Converter:
+    converter = _converters().get((op, complex))
+    if converter is not None:
+        return converter
+    if is_supported(op):
+        raise UnsupportedError(f"{op} is not supported on {'complex' if complex else 'real'} data")
+    raise UnsupportedError(f"the op {op} has no converter")
+
+
+def convert_node(node: TFNode, inputs: Sequence[object], b: Builder) -> tuple[Result, ...]:
+    """Emit one node, and give its results by port. Errors leave naming the node to the caller."""
+    converter = find_converter(node.op, any(isinstance(item, Complex) for item in inputs))
+    for position, item in enumerate(inputs):
+        if isinstance(item, FloatBits) and node.op != "BitwiseAnd":
+            raise UnsupportedError("of a float that is bitcast, only the sign bit can be used")
+        if not isinstance(item, Result):
+            raise UnsupportedError(f"input {position} is not a tensor of numbers")
+    op = TFOp(node, b, _name_inputs(converter, node, inputs))
+    try:
+        converted = converter(op, b, *inputs)
+    except IRGraphError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ModelError(
+            f"its converter fails on these inputs and attributes: {error!r}"
+        ) from error
+    results = (converted,) if isinstance(converted, Result) else converted
+    if not (isinstance(results, Sequence) and all(isinstance(item, Result) for item in results)):
+        raise UsageError(f"the converter of {node.op} must give values, not {converted!r}")
+    if unread := op.unread_attributes():
+        raise UnsupportedError(f"the attribute {', '.join(unread)} is not supported")
+    return tuple(results)
+
+
+def _name_inputs(converter: Converter, node: TFNode, inputs: Sequence[object]) -> dict[object, str]:
+    """Each input by the name of the converter's parameter, for messages."""
+    try:
+        arguments = _signature(converter).bind(None, None, *inputs).arguments
+    except TypeError:
+        raise ModelError(f"{node.op} does not take {len(inputs)} inputs") from None
+    return {item: name for name, item in arguments.items() if isinstance(item, Value)}
+
+
+def _converters() -> dict[tuple[str, bool], Converter]:
+    # The built-in ones register on first use, and so always before a user's.
+    import_module("irgraph.frontends.tensorflow.ops")
+    return _CONVERTERS

@@ -1,0 +1,1 @@
+"""Reading GraphDefs, checkpoints and SavedModels without TensorFlow."""

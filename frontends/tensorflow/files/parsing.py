@@ -1,0 +1,222 @@
+"""From the bytes of a binary or text protobuf to a message, with large tensors left in place."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from irgraph.errors import ModelError
+from irgraph.frontends.tensorflow.files.schema import message_class
+from irgraph.ir.tensors import MappedFile, Tensor
+from irgraph.unknown_files import explain_unrecognised
+
+Storage: TypeAlias = Callable[[int, np.dtype[Any], Sequence[int]], Tensor]
+"""Gives the tensor of some type and shape whose bytes start at an offset."""
+
+_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_LEFT_IN_PLACE_BYTES = 1 << 12
+_HEAD_BYTES = 1 << 14
+
+_FIRST_TEXT_FIELDS = {
+    "GraphDef": b"node|versions|library",
+    "MetaGraphDef": b"meta_info_def|graph_def",
+    "SavedModel": b"saved_model_schema_version|meta_graphs",
+}
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+class Parsed(NamedTuple):
+    """A message, and where the tensors that it only points to are."""
+
+    kind: str
+    message: Any
+    storage: Storage
+
+
+class _Field(NamedTuple):
+    """One field of the wire format: its tag is at `start`, and its value in `value`:`end`."""
+
+    number: int
+    delimited: bool
+    start: int
+    value: int
+    end: int
+
+
+def kind_of(path: Path) -> str | None:
+    """Judged by its start, whether a file is a "GraphDef", a "MetaGraphDef" or a "SavedModel"."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError:
+        return None
+    return _text_kind(head) or _binary_kind(memoryview(head))
+
+
+def parse_file(path: Path) -> Parsed:
+    file = MappedFile(path)
+    kind = kind_of(path)
+    if kind is None:
+        raise ModelError(explain_unrecognised(path))
+    data = file.view(0, file.size)
+    is_text = _text_kind(bytes(data[:_HEAD_BYTES]))
+    message = (_parse_text if is_text else _parse_binary)(kind, data, str(path))
+    return Parsed(kind, message, file.tensor)
+
+
+def parse_graph_def(graph_def: Any) -> Parsed:
+    """A snapshot of TensorFlow's own message, which its owner may go on to change."""
+    data = memoryview(graph_def.SerializeToString())
+
+    def storage(offset: int, dtype: np.dtype[Any], shape: Sequence[int]) -> Tensor:
+        return Tensor.of(np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape))
+
+    return Parsed("GraphDef", _parse_binary("GraphDef", data, "the GraphDef"), storage)
+
+
+def parse_message(kind: str, data: bytes) -> Any:
+    """Raises `ValueError` if the bytes are malformed."""
+    from google.protobuf.message import DecodeError
+
+    try:
+        return message_class(kind).FromString(data)
+    except DecodeError:
+        raise ValueError(f"a {kind} is malformed") from None
+
+
+def read_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
+    """The number at a position, and the position after it."""
+    number = 0
+    for index, byte in enumerate(data[position : position + 10]):
+        number |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return number, position + index + 1
+    raise ValueError("a number does not end")
+
+
+def _varint(number: int) -> bytes:
+    groups = [number >> shift & 0x7F for shift in range(0, max(number.bit_length(), 1), 7)]
+    return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]])
+
+
+def _fields(data: memoryview, position: int, end: int) -> Iterator[_Field]:
+    """The fields that start before `end`. The last may claim to go beyond it."""
+    while position < end:
+        tag, value = read_varint(data, position)
+        wire_type = tag & 7
+        if tag < 8 or wire_type not in (_VARINT, _FIXED64, _DELIMITED, _FIXED32):
+            raise ValueError("a field has no valid tag")
+        if wire_type == _DELIMITED:
+            length, value = read_varint(data, value)
+        elif wire_type == _VARINT:
+            length = read_varint(data, value)[1] - value
+        else:
+            length = 8 if wire_type == _FIXED64 else 4
+        yield _Field(tag >> 3, wire_type == _DELIMITED, position, value, value + length)
+        position = value + length
+
+
+def _without_content(data: memoryview, start: int, end: int, descriptor: Any) -> bytes:
+    """A message in which each large `tensor_content` is replaced by its place in `data`.
+
+    No message of the schema contains itself, which bounds the recursion.
+    """
+    parts: list[bytes | memoryview] = []
+    kept_from = start
+    for field in _fields(data, start, end):
+        if field.end > end:
+            raise ValueError("it ends in the middle of a field")
+        if field.end - field.value < _LEFT_IN_PLACE_BYTES or not field.delimited:
+            continue
+        declared = descriptor.fields_by_number.get(field.number)
+        if declared is None:
+            replacement = b""
+        elif declared.message_type is not None:
+            inner = _without_content(data, field.value, field.end, declared.message_type)
+            replacement = _varint(field.number << 3 | _DELIMITED) + _varint(len(inner)) + inner
+        elif declared.name == "tensor_content":
+            place = {"content_offset": field.value, "content_length": field.end - field.value}
+            replacement = message_class("Tensor")(**place).SerializeToString()
+        else:
+            continue
+        parts += [data[kept_from : field.start], replacement]
+        kept_from = field.end
+    return b"".join([*parts, data[kept_from:end]])
+
+
+def _parse_binary(kind: str, data: memoryview, label: str) -> Any:
+    try:
+        descriptor = message_class(kind).DESCRIPTOR
+        return parse_message(kind, _without_content(data, 0, len(data), descriptor))
+    except ValueError as error:
+        raise ModelError(
+            f"{label} is a truncated or damaged {kind}: {error}; copy or download it again"
+        ) from None
+
+
+def _parse_text(kind: str, data: memoryview, label: str) -> Any:
+    from google.protobuf import text_format
+
+    try:
+        text = str(data, "utf-8-sig")
+        return text_format.Merge(text, message_class(kind)(), allow_unknown_field=True)
+    except (text_format.Error, ValueError, RecursionError) as error:
+        cause = "it nests too deeply" if isinstance(error, RecursionError) else str(error)[:200]
+        raise ModelError(f"{label} is a truncated or damaged text {kind}: {cause}") from None
+
+
+def _text_kind(head: bytes) -> str | None:
+    text = re.sub(rb"(?m)^[ \t]*#.*", b"", head.removeprefix(_BYTE_ORDER_MARK)).lstrip()
+    for kind, fields in _FIRST_TEXT_FIELDS.items():
+        if re.match(rb"(?:%b)\s*(?::\s*)?[{<\[1]" % fields, text):
+            return kind
+    return None
+
+
+def _binary_kind(head: memoryview) -> str | None:
+    """A protobuf has no signature, but each of the three has a node at a known depth."""
+    top = _leading_fields(head, 0, len(head))
+    if top and not top[0].delimited:
+        is_saved_model = bytes(head[:2]) == b"\x08\x01" and len(top) > 1 and top[1].number == 2
+        return "SavedModel" if is_saved_model and _is_meta_graph(head, top[1]) else None
+    if _has_node(head, top):
+        return "GraphDef"
+    whole = _Field(0, True, 0, 0, len(head))
+    return "MetaGraphDef" if _is_meta_graph(head, whole) else None
+
+
+def _leading_fields(head: memoryview, start: int, end: int) -> list[_Field]:
+    fields = []
+    with suppress(ValueError):
+        for field in islice(_fields(head, start, min(end, len(head))), 3):
+            fields.append(field)
+    return fields
+
+
+def _has_node(head: memoryview, graph: Sequence[_Field]) -> bool:
+    """Whether a message starts with a node: a name, then the name of an op."""
+    if not graph or graph[0].number != 1 or not graph[0].delimited:
+        return False
+    fields = _leading_fields(head, graph[0].value, graph[0].end)[:2]
+    return [(field.number, field.delimited) for field in fields] == [(1, True), (2, True)] and bool(
+        re.fullmatch(rb"[A-Za-z_][\w>]*", head[fields[1].value : fields[1].end])
+    )
+
+
+def _is_meta_graph(head: memoryview, message: _Field) -> bool:
+    for field in _leading_fields(head, message.value, message.end)[:2]:
+        inner = _leading_fields(head, field.value, field.end) if field.delimited else []
+        if field.number == 2:
+            return _has_node(head, inner)
+        # The list of ops, whose entries start with a name, can be longer than the head.
+        for op_list in (part for part in inner if field.number == 1 and part.number == 2):
+            if re.match(rb"(?s)\n.{1,3}\n.[A-Z]\w+[\x12\x1a\x22\n]", head[op_list.value :]):
+                return True
+    return False

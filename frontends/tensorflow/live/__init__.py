@@ -1,0 +1,1 @@
+"""All that needs TensorFlow itself: live objects, and the reference for `verify`."""

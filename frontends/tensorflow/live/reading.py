@@ -1,0 +1,136 @@
+"""Objects of a running TensorFlow: graphs, functions and modules. They are only read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from irgraph.errors import ModelError
+from irgraph.frontends.tensorflow.files.decoding import Library, decode_graph
+from irgraph.frontends.tensorflow.files.parsing import parse_graph_def
+from irgraph.frontends.tensorflow.model.nodes import TensorName
+from irgraph.frontends.tensorflow.model.records import (
+    Signature,
+    Stored,
+    TFModel,
+    by_key,
+    choose_signature,
+)
+from irgraph.ir.tensors import Tensor
+from irgraph.ir.types import DType
+from irgraph.options import LoadOptions, ShapeSpec, input_type
+
+_NUMERIC_TYPES = {dtype.value for dtype in DType}
+
+
+def as_graph_def(model: Any) -> Any | None:
+    """The message of a GraphDef or a tf.Graph."""
+    if hasattr(model, "SerializeToString"):
+        return model
+    return model.as_graph_def() if hasattr(model, "as_graph_def") else None
+
+
+def concrete_function(model: Any, options: LoadOptions) -> Any:
+    """The one trace that a module or a tf.function stands for."""
+    import tensorflow as tf
+
+    functions = _functions_of(model)
+    function = choose_signature(functions, options.signature) or functions.get("__call__")
+    if function is None and not functions:
+        raise ModelError(f"the {type(model).__name__} has no tf.function, and cannot be called")
+    if function is None:
+        raise ModelError(
+            f"the module has several functions: {', '.join(functions)}; "
+            f"choose one, as in signature={next(iter(functions))!r}"
+        )
+    if isinstance(function, tf.types.experimental.ConcreteFunction):
+        return function
+    # TensorFlow has no public way to ask a function for its traces.
+    traces = getattr(function, "_list_all_concrete_functions", list)
+    shapes = {name: shape for name, shape in options.inputs.items() if shape is not None}
+    try:
+        if getattr(function, "input_signature", None) is not None:
+            return function.get_concrete_function()
+        if len(known := getattr(function, "concrete_functions", None) or traces()) == 1:
+            return known[0]
+        if shapes:
+            specs = (_spec(name, shape) for name, shape in shapes.items())
+            return function.get_concrete_function(*specs)
+    except Exception as error:
+        raise ModelError(f"TensorFlow cannot trace the function: {error}") from error
+    raise ModelError(
+        "the function has no input_signature; give it one, or pass get_concrete_function(...), "
+        'or list its float32 arguments in order, as in inputs={"x": [None, 32, 32, 3]}'
+    )
+
+
+def _functions_of(model: Any) -> Mapping[str, Any]:
+    import tensorflow as tf
+
+    kinds = tf.types.experimental.PolymorphicFunction, tf.types.experimental.ConcreteFunction
+    if isinstance(model, kinds):
+        return {"__call__": model}
+    if signatures := getattr(model, "signatures", None):
+        return dict(signatures)
+    members = {name: item for base in type(model).__mro__ for name, item in vars(base).items()}
+    names = [name for name, item in (members | vars(model)).items() if isinstance(item, kinds)]
+    plain = {"__call__": tf.function(model.__call__)} if callable(model) else {}
+    return plain | {name: getattr(model, name) for name in sorted(names)}
+
+
+def _spec(name: str, shape: ShapeSpec) -> Any:
+    import tensorflow as tf
+
+    sizes = input_type(name, DType.F32, None, shape, batch_first=False).shape
+    return tf.TensorSpec([size if isinstance(size, int) else None for size in sizes], name=name)
+
+
+def open_function(function: Any, known: Mapping[int, Stored] | None = None) -> TFModel:
+    """A snapshot of a concrete function, with the values that its variables have now.
+
+    `known` has the variables that were read before, by the `id` of their handles.
+    """
+    import tensorflow as tf
+
+    parsed = parse_graph_def(function.graph.as_graph_def())
+    captured = function.captured_inputs
+    count = len(function.inputs) - len(captured)
+    inputs = {tensor.op.name: TensorName.parse(tensor.name) for tensor in function.inputs[:count]}
+    variable_of = {id(variable.handle): variable for variable in function.variables}
+    variables: dict[str, Stored] = {}
+    names: set[str] = set()
+    for placeholder, outer in zip(function.inputs[count:], captured, strict=True):
+        source = variable_of.get(id(outer), outer)
+        if known and id(outer) in known:
+            variables[placeholder.op.name] = known[id(outer)]
+        elif source.dtype.name in _NUMERIC_TYPES and not tf.is_symbolic_tensor(source):
+            name = placeholder.op.name if source is outer else source.name.removesuffix(":0")
+            name = placeholder.op.name if name in names else name
+            names.add(name)
+            variables[placeholder.op.name] = Stored(name, Tensor.of(np.asarray(source.numpy())))
+    signature = Signature(function.name, inputs, _outputs(function))
+    return TFModel(
+        "tf.function",
+        decode_graph(parsed.message, parsed.storage),
+        Library(parsed.message, parsed.storage),
+        variables,
+        signature=signature,
+        written_by=f"TensorFlow {tf.__version__}",
+        producer=parsed.message.versions.producer,
+    )
+
+
+def _outputs(function: Any) -> dict[str, TensorName]:
+    import tensorflow as tf
+
+    tensors = [TensorName.parse(tensor.name) for tensor in function.outputs]
+    structure = function.structured_outputs
+    if isinstance(structure, Mapping) and len(structure) == len(tensors):
+        keys = tf.nest.flatten({key: str(key) for key in structure})
+        return by_key(dict(zip(keys, tensors, strict=True)))
+    # A function that has been differentiated gives its inner values too, after its results.
+    results = tf.nest.flatten(structure, expand_composites=True)
+    count = len([result for result in results if result is not None]) or len(tensors)
+    return {f"output_{index}": tensor for index, tensor in enumerate(tensors[:count])}

@@ -1,0 +1,1 @@
+"""From a model's records to a graph, starting at the outputs."""

@@ -1,0 +1,67 @@
+"""Finding the tensor that the user names, in the graph or inside the functions that it calls."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from irgraph.errors import UsageError
+from irgraph.frontends.tensorflow.model.nodes import TensorName, TFNode
+from irgraph.frontends.tensorflow.walk.calls import callee_name, enter
+from irgraph.frontends.tensorflow.walk.scopes import Scope
+
+_NAMES_COMPARED = 20_000
+
+
+class Place(NamedTuple):
+    """A tensor, and the name that it goes by in the compiled model."""
+
+    name: str
+    scope: Scope
+    tensor: TensorName
+
+    @property
+    def node(self) -> TFNode:
+        return self.scope.function.nodes[self.tensor.node]
+
+
+def locate(root: Scope, text: str, keys: Mapping[str, TensorName], role: str) -> Place:
+    """`text` is one of a signature's `keys`, or "node:port" with or without the calls around it."""
+    if text in keys and keys[text].node in root.function.nodes:
+        return Place(text, root, keys[text])
+    node, port = TensorName.parse(text)
+    if node in root.function.nodes:
+        return Place(f"{node}:{port}", root, TensorName(node, port))
+    scopes = list(_called_scopes(root))
+    found = [
+        Place(f"{node}:{port}", scope, TensorName(inner, port))
+        for scope in scopes
+        if (inner := node.removeprefix(scope.prefix)) in scope.function.nodes
+    ]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        names = ", ".join(f"{place.scope.prefix}{place.tensor}" for place in found[:5])
+        raise UsageError(f"the {role} {text} is in several calls; give one of {names}")
+    known = [*keys, *(name for scope in (root, *scopes) for name in scope.function.nodes)]
+    close = difflib.get_close_matches(node, known[:_NAMES_COMPARED], 3)
+    hints = [f"did you mean {' or '.join(close)}?"] if close else []
+    hints += [f"the signature has {', '.join(keys)}"] if keys else []
+    hint = "; ".join(hints[::-1]) or "`irgraph inspect` lists likely ones"
+    raise UsageError(f"there is no tensor {text} to use as {role}; {hint}")
+
+
+def _called_scopes(root: Scope) -> Iterator[Scope]:
+    """The calls in the graph, and those inside them. With a signature, only those that it makes."""
+    model = root.walk.model
+    nodes = list(model.graph.nodes.values())
+    if model.signature and model.format == "SavedModel":
+        results = {model.graph.source_of(t).node for t in model.signature.outputs.values()}
+        nodes = [node for node in nodes if node.name in results]
+    pending = [(root, node) for node in nodes]
+    for scope, node in pending:
+        if name := callee_name(node, model.library):
+            inner = enter(scope, node, name, node.inputs)
+            yield inner
+            pending += ((inner, each) for each in inner.function.nodes.values())

@@ -1,0 +1,147 @@
+"""What a tensor can turn out to be, and the place in which it is worked out.
+
+The walk starts at the outputs and asks only for what they need. A handler asks by yielding a scope
+and a tensor's name, and is resumed with the answer, so no call stack grows with the graph.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Final, TypeAlias, TypeVar
+
+from irgraph import ops
+from irgraph.errors import ModelError, Refusal, UnsupportedError
+from irgraph.frontends.tensorflow.files.decoding import MAX_REPEATED_ELEMENTS
+from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNode
+from irgraph.frontends.tensorflow.model.records import Stored, TFModel
+from irgraph.ir.dims import Dim
+from irgraph.ir.graph import Value
+from irgraph.ir.tensors import Tensor
+from irgraph.transform.builder import Builder
+
+T = TypeVar("T")
+
+Item: TypeAlias = object
+"""A `Value`, a `Stored` tensor, a list of tensors, a complex pair, `Failed` or `DEAD`."""
+
+Steps: TypeAlias = Generator[tuple["Scope", TensorName], Item, T]
+Route: TypeAlias = Callable[["Scope", TFNode, int], Steps[Item]]
+"""Gives one result of a node, asking only for the inputs that this result needs."""
+
+MAX_NESTING = 64
+"""How deep calls, branches and loops may lie in one another."""
+
+DEAD: Final = object()
+"""A tensor in a branch that is not taken."""
+
+
+@dataclass(frozen=True, eq=False)
+class Failed:
+    """A tensor that cannot be compiled. That matters only if an output turns out to need it."""
+
+    causes: tuple[Failed, ...] = ()
+    refusal: Refusal | None = None
+    place: str = ""
+    """For an op with no converter, the name by which the user could cut the graph there."""
+
+
+def refused(failures: Iterable[Failed]) -> Iterator[Failed]:
+    """The failures with a refusal of their own, those nearest to the outputs first."""
+    queue = list(dict.fromkeys(failures))
+    seen = set(queue)
+    for failure in queue:
+        if failure.refusal:
+            yield failure
+        queue += (cause for cause in dict.fromkeys(failure.causes) if cause not in seen)
+        seen.update(failure.causes)
+
+
+def failures_among(items: Iterable[Item]) -> tuple[Failed, ...]:
+    return tuple(item for item in items if isinstance(item, Failed))
+
+
+@dataclass
+class Walk:
+    """What all the scopes of one lifting share."""
+
+    model: TFModel
+    feed: Callable[[TFNode, int], Item]
+    """Gives an output of a node through which data enters the graph."""
+    uses_defaults: bool = False
+    """Whether a placeholder that has a default is never an input."""
+    reached: set[Stored] = field(default_factory=set)
+    """The stored tensors that the outputs depend on."""
+    entered: dict[Scope, None] = field(default_factory=dict)
+    """The scopes that run, in the order in which they were met."""
+    inlined_sizes: dict[str, int] = field(default_factory=dict)
+    _repeated: int = 0
+
+    def admit(self, constant: Tensor) -> Tensor:
+        """Count the elements that a constant has by repeating a value."""
+        self._repeated += constant.work
+        if self._repeated > MAX_REPEATED_ELEMENTS:
+            raise ModelError(
+                "the constants are made by repeating values; "
+                f"the limit for that is {MAX_REPEATED_ELEMENTS} elements in all"
+            )
+        return constant
+
+
+def _no_argument(node: TFNode) -> Steps[Item]:
+    yield from ()
+    raise UnsupportedError("it lies inside a loop; choose a tensor before or after the loop")
+
+
+@dataclass(eq=False)
+class Scope:
+    """The graph itself, one call of a function, or the body of one loop."""
+
+    walk: Walk
+    function: Function
+    b: Builder
+    argument: Callable[[TFNode], Steps[Item]] = _no_argument
+    """Gives what a node at the scope's boundary receives from outside."""
+    prefix: str = ""
+    depth: int = 0
+    items: dict[TensorName, Item] = field(default_factory=dict)
+    by_node: dict[str, Any] = field(default_factory=dict)
+    """What the results of one node share: a call's scope, or everything that a node gave."""
+    _constants: dict[Stored, Value] = field(default_factory=dict)
+
+    def inner(
+        self,
+        node: TFNode,
+        function: Function,
+        argument: Callable[[TFNode], Steps[Item]],
+        b: Builder | None = None,
+    ) -> Scope:
+        if self.depth >= MAX_NESTING:
+            raise ModelError(f"calls and loops are nested more than {MAX_NESTING} deep")
+        prefix = self.prefix if function is self.function else f"{self.prefix}{node.name}/"
+        return Scope(self.walk, function, b or self.b, argument, prefix, self.depth + 1)
+
+    def operand(self, item: Item) -> Item:
+        """The item, with stored data as a constant of this scope."""
+        if not isinstance(item, Stored):
+            return item
+        if item not in self._constants:
+            self._constants[item] = self.b.constant(item.tensor, weight=item.name)
+        return self._constants[item]
+
+    def value(self, item: Item) -> Value:
+        if isinstance(item, Stored):
+            self.walk.reached.add(item)
+        value = self.operand(item)
+        if not isinstance(value, Value):
+            raise UnsupportedError("a tensor of real numbers is needed here")
+        return value
+
+    def failure(self, node: TFNode, reason: str, causes: Iterable[Item] = ()) -> Failed:
+        return Failed(failures_among(causes), Refusal(str(node), reason))
+
+
+def known_scalar(value: Value) -> Dim | None:
+    """An integer or boolean with one element, if it is known at compile time."""
+    sizes = ops.known_sizes(value) if value.type.size == 1 else None
+    return None if sizes is None else sizes.item()

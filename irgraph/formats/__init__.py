@@ -1,0 +1,1 @@
+"""Container formats that more than one stage reads or writes."""

@@ -1,6 +1,0 @@
-"""The text form of the IR. docs/ir.md gives its grammar."""
-
-from irgraph.ir.text.files import save_ir
-from irgraph.ir.text.parser import parse
-
-__all__ = ["parse", "save_ir"]

@@ -1,0 +1,1 @@
+"""Building, folding, evaluating and rewriting graphs: the tools that need the ops."""

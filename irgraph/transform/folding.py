@@ -1,0 +1,123 @@
+"""Computing an op at compile time, when its operands are constants or sizes.
+
+What would cost too much is not an error: the op stays in the graph, for run time.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from irgraph.errors import IRError
+from irgraph.ir import dims
+from irgraph.ir.allowance import Allowance
+from irgraph.ir.graph import Value
+from irgraph.ir.op import Env, Op, free_sizes
+from irgraph.ir.tensors import Tensor
+from irgraph.ir.types import Array, TensorType
+from irgraph.ops.constants import Constant, Sizes, constant_tensor, known_sizes
+from irgraph.ops.movement import Rearrangement
+from irgraph.transform.work import evaluation_work
+
+# A result may outgrow its operands, but not so far that a small file expands into a huge one.
+_ALWAYS_FOLDED_ELEMENTS = 1 << 18
+_GROWTH_LIMIT = 4
+# Arithmetic on axes and shapes has to fold, however little of the allowance is left.
+_NEGLIGIBLE_WORK = 1 << 12
+# Small results are computed at once. So are those that each load would compute at great length:
+# a chain would recurse, and a value that is read twice is computed twice.
+_EAGER_ELEMENTS = 1 << 12
+_DEFERRED_STEPS = 32
+_DEFERRED_WORK_PER_ELEMENT = 1 << 10
+_MAX_SIZES = 1 << 10
+_MAX_SIZE_TEXT = 1 << 11
+
+
+def fold(op: Op, types: Sequence[TensorType], allowance: Allowance) -> list[Op] | None:
+    """A `Constant` or `Sizes` op for each result, or None if the op must wait for run time."""
+    if not op.foldable or op.defined_symbols or op.regions:
+        return None
+    operands = op.operands
+    if not all(value.node and isinstance(value.node.op, Constant | Sizes) for value in operands):
+        return None
+    shapes = [shape for type in types if (shape := type.static_shape) is not None]
+    if len(shapes) != len(types) or any(free_sizes(op)):
+        return None
+    tensors = {value: data for value in operands if (data := constant_tensor(value)) is not None}
+    if len(tensors) != len(set(operands)):
+        return _fold_sizes(op, types[0])
+    sources = tensors.values()
+    limit = max(_ALWAYS_FOLDED_ELEMENTS, _GROWTH_LIMIT * sum(tensor.size for tensor in sources))
+    if any(math.prod(size or 1 for size in shape) > limit for shape in shapes):
+        return None
+    own_work = evaluation_work(op, types)
+    steps = 1 + sum(tensor.depth for tensor in sources)
+    work = own_work + sum(tensor.work for tensor in sources if tensor.depth)
+    results = [
+        Tensor(type.dtype, shape, partial(_compute, op, tensors, index), steps, work)
+        for index, (type, shape) in enumerate(zip(types, shapes, strict=True))
+    ]
+    cost = sum(work if _is_eager(tensor) else own_work for tensor in results)
+    if not allowance.spend(cost, sources) and cost > _NEGLIGIBLE_WORK:
+        return None
+    recipe = op.mnemonic, *op.attributes.values(), *(tensors[value].identity for value in operands)
+    for index, tensor in enumerate(results):
+        tensor.identity = index, *recipe
+    results = [_computed(tensor) if _is_eager(tensor) else tensor for tensor in results]
+    if len(results) == 1 and any(map(_stems_from_weight, operands)):
+        results[0].formula = op
+    return [Constant(tensor, _weight_name(op)) for tensor in results]
+
+
+def _stems_from_weight(value: Value) -> bool:
+    constant = value.producer(Constant)
+    return constant is not None and bool(constant.weight or constant.data.formula)
+
+
+def _compute(op: Op, tensors: dict[Value, Tensor], index: int) -> Array:
+    env = Env({value: tensor.load() for value, tensor in tensors.items()}, {})
+    try:
+        with np.errstate(all="ignore"):
+            results = op.evaluate(env)
+    except (ValueError, IndexError) as error:
+        raise IRError(f"{op.mnemonic} fails on its constant operands: {error}") from error
+    return results[index] if isinstance(results, tuple) else results
+
+
+def _is_eager(tensor: Tensor) -> bool:
+    return (
+        (size := tensor.size) <= _EAGER_ELEMENTS
+        or tensor.depth > _DEFERRED_STEPS
+        or tensor.work > _DEFERRED_WORK_PER_ELEMENT * size
+    )
+
+
+def _computed(tensor: Tensor) -> Tensor:
+    return Tensor.of(np.array(tensor.load()), work=tensor.work)
+
+
+def _weight_name(op: Op) -> str:
+    """A weight that is only rearranged is still the source's weight."""
+    source = op.x.producer(Constant) if isinstance(op, Rearrangement) else None
+    return source.weight if source else ""
+
+
+def _fold_sizes(op: Op, type: TensorType) -> list[Op] | None:
+    counts = (each.size for each in (type, *(value.type for value in op.operands)))
+    if not all(dims.always_at_most(count, _MAX_SIZES) for count in counts):
+        return None
+    arrays = {value: sizes for value in op.operands if (sizes := known_sizes(value)) is not None}
+    if len(arrays) != len(set(op.operands)):
+        return None
+    try:
+        result = op.evaluate_sizes(Env(arrays, {}))
+        if result is None or any(len(str(size)) > _MAX_SIZE_TEXT for size in np.ravel(result)):
+            return None
+        return [Sizes.holding(result, type.dtype)]
+    except (dims.TooComplicatedError, OverflowError):
+        return None
+    except IndexError as error:
+        raise IRError(f"{op.mnemonic} fails on its constant operands: {error}") from error
