@@ -5,6 +5,8 @@ from hypothesis import settings
 
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# With AVX-512 it turns to oneDNN, which rejects a softmax of six axes and some valid pools.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 
 pytest.register_assert_rewrite("tests.support")

@@ -11,6 +11,7 @@ from irgraph.backends.caffe2.artifact import Caffe2Artifact
 from irgraph.backends.caffe2.assembly import assemble
 from irgraph.backends.caffe2.ideep.fusion import fuse
 from irgraph.backends.caffe2.ideep.placement import offload
+from irgraph.backends.caffe2.ideep.probes import probes
 from irgraph.backends.caffe2.lowerings import LOWERINGS
 from irgraph.backends.caffe2.memory import share_memory
 from irgraph.backends.caffe2.speedups import TuneForCaffe2
@@ -29,11 +30,12 @@ class Caffe2Backend(Backend):
     """Caffe2, on a CPU."""
 
     engine: str = "default"
-    """With "ideep", the net is faster but loads only on the builds that have that engine."""
+    """Who convolves: "plain" Caffe2, "nnpack" where it is faster, or "ideep", which is the fastest
+    but only in some builds. The default is "nnpack", or "plain" without optimisation."""
 
     def __post_init__(self) -> None:
-        if self.engine not in ("default", "ideep"):
-            raise UsageError(f"the engine is default or ideep, not {self.engine!r}")
+        if self.engine not in ("default", "plain", "nnpack", "ideep"):
+            raise UsageError(f"the engine is plain, nnpack, default or ideep, not {self.engine!r}")
 
     def pipeline(self) -> Sequence[Pass]:
         if not self.optimize:
@@ -53,6 +55,8 @@ class Caffe2Backend(Backend):
             offload(net)
         if self.optimize:
             fuse(net)
+        if self.engine == "nnpack" or (self.optimize and self.engine == "default"):
             nnpack.add_hints(net)
+        if self.optimize:
             share_memory(net)
-        return Caffe2Artifact(*write_nets(net), needs_ideep=uses_ideep)
+        return Caffe2Artifact(*write_nets(net, probes(net)), needs_ideep=uses_ideep)

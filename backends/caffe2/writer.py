@@ -24,14 +24,17 @@ _FILLS = {
 _SINGLES_IN_A_DOUBLE = 3
 
 
-def write_nets(net: Net) -> tuple[Message, Message]:
-    """The init net and the predict net. Float weights are not loaded until these are streamed."""
+def write_nets(net: Net, checks: Iterable[Operator] = ()) -> tuple[Message, Message]:
+    """The init net, which starts with `checks`, and the predict net.
+
+    Float weights are not loaded until these are streamed.
+    """
     writer = _Writer([*net.inputs, *net.outputs])
     constants = net.constants()
     # `CreateNet`, unlike `Predictor`, wants the inputs to exist before they are fed.
     placeholders = [Operator("ConstantFill", [], [blob], {"shape": [1]}) for blob in net.inputs]
     fills = [operator for blob in constants for operator in _fill(blob)]
-    init_net = writer.net(f"{net.name}_init", [*fills, *placeholders])
+    init_net = writer.net(f"{net.name}_init", [*checks, *fills, *placeholders])
     if init_net.size > SIZE_LIMIT:
         raise UnsupportedError(
             f"the weights take {init_net.size / 2**30:.2f} GiB, but Caffe2 cannot load an init net "

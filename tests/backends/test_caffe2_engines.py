@@ -8,13 +8,16 @@ import pytest
 
 import irgraph
 from irgraph import DType, Graph, TensorType, ops
+from irgraph.backends.caffe2.ideep import placement, probes
+from irgraph.backends.caffe2.net import Device
+from irgraph.backends.caffe2.runtime import builds, client
 from irgraph.ir import dims
 from tests.support.numerics import assert_close
 from tests.support.op_cases import CaseBuilder
 
 # IRGRAPH_TEST_NETWORKS=3000 gives a thorough run.
 NETWORKS = int(os.environ.get("IRGRAPH_TEST_NETWORKS", 60))
-CHANNELS = (1, 2, 3, 8, 8, 12, 16, 16)
+CHANNELS = (1, 2, 3, 8, 8, 12, 16, 16, 32, 72)
 
 
 def conv(b, x, outputs, kernel=(3, 3), strides=(1, 1), pads="same", groups=1, **options):
@@ -113,7 +116,43 @@ def residual_block(channels=32, side=28):
 def test_ideep_fuses_a_residual_block_into_convolutions():
     result = irgraph.compile(residual_block(), "caffe2", engine="ideep")
     kinds = [operator.type for operator in result.predict_net.op]
-    assert kinds == ["CopyCPUToIDEEP", *["ConvFusion"] * 5, "CopyIDEEPToCPU"]
+    assert kinds == ["CopyCPUToIDEEP", *["ConvFusion"] * 5, "Transpose", "CopyIDEEPToCPU"]
+
+
+@pytest.mark.parametrize("instructions", ["SSE41", "AVX", "AVX2", "AVX512_CORE"])
+def test_ideep_on_older_processors(instructions, monkeypatch):
+    monkeypatch.setenv("DNNL_MAX_CPU_ISA", instructions)
+    worker = client.Worker(builds.interpreter(builds.IDEEP))
+    monkeypatch.setattr(client, "shared_worker", lambda command: worker)
+    try:
+        for network in map(RandomNetwork, range(NETWORKS // 3)):
+            result = irgraph.compile(network.graph, "caffe2", engine="ideep")
+            for x in network.feeds():
+                assert_close(result.run(x), irgraph.evaluate(network.graph, x), network.graph.name)
+    finally:
+        worker.stop()
+
+
+def test_an_ideep_net_does_not_load_where_the_engine_is_wrong(monkeypatch):
+    def misreading_copy(source, target):
+        *steps, last = placement.copy(source, target)
+        if target.device is Device.CPU:
+            steps[0].type, steps[0].arguments = "Sigmoid", {}
+        return [*steps, last]
+
+    monkeypatch.setattr(probes, "copy", misreading_copy)
+    result = irgraph.compile(residual_block(), "caffe2", engine="ideep")
+    with pytest.raises(irgraph.RunError, match="4x4 convolution wrongly.*without --engine ideep"):
+        result.run(np.zeros((1, 32, 28, 28), np.float32))
+
+
+@pytest.mark.parametrize(
+    ("engine", "optimize", "hinted"),
+    [("default", False, False), ("nnpack", False, True), ("plain", True, False)],
+)
+def test_the_engine_can_be_chosen_at_either_level(engine, optimize, hinted):
+    result = irgraph.compile(residual_block(side=56), "caffe2", engine=engine, optimize=optimize)
+    assert any(operator.engine == "NNPACK" for operator in result.predict_net.op) == hinted
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e5])

@@ -7,7 +7,7 @@ from collections import Counter
 from irgraph.backends.caffe2.net import Blob, Device, Net, Operator
 
 # The bits of ConvFusion's `fusion_type`. With both, the sum comes first.
-_RELU, _SUM = 1, 2
+RELU, SUM = 1, 2
 
 
 def fuse(net: Net) -> None:
@@ -41,7 +41,7 @@ class _Fusion:
             operator.inputs = [addends.get(blob, blob) for blob in operator.inputs]
             if steps := self._steps[operator]:
                 operator.type, operator.arguments["fusion_type"] = "ConvFusion", steps
-            if steps & _SUM:
+            if steps & SUM:
                 addends[operator.outputs[0]] = operator.inputs[-1]
                 operator.outputs = operator.inputs[-1:]
         return list(self._order)
@@ -49,7 +49,7 @@ class _Fusion:
     def _absorb_relu(self, operator: Operator) -> Operator | None:
         conv = self._sole_source(operator.inputs[0]) if operator.type == "Relu" else None
         if conv is not None:
-            self._steps[conv] |= _RELU
+            self._steps[conv] |= RELU
         return conv
 
     def _absorb_sum(self, operator: Operator) -> Operator | None:
@@ -64,7 +64,7 @@ class _Fusion:
                 continue
             conv.inputs.append(addend)
             self._overwritten.add(addend)
-            self._steps[conv] = _SUM
+            self._steps[conv] = SUM
             del self._order[conv]
             return conv
         return None

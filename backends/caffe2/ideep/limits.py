@@ -62,7 +62,7 @@ def _area(operator: Operator) -> int:
 
 
 def _has_fast_kernel(conv: Operator) -> bool:
-    """oneDNN's kernel of last resort writes channels last, which Caffe2 then reads as first."""
+    """Elsewhere oneDNN falls back on a kernel that is slower than Caffe2's own."""
     groups = conv.integer("group")
     outputs, group_inputs = conv.inputs[1].typical_shape[:2]
     per_group = {group_inputs, outputs // groups}

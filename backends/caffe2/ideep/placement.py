@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from irgraph.backends.caffe2 import nnpack
 from irgraph.backends.caffe2.ideep.limits import can_run
 from irgraph.backends.caffe2.net import Blob, Device, Net, Operator, walk
 
-_COPIES = {Device.IDEEP: "CopyCPUToIDEEP", Device.CPU: "CopyIDEEPToCPU"}
 # These are cheap anywhere, so they go where their input is.
 _FOLLOWERS = frozenset({"Relu", "Add", "Concat", "MaxPool"})
-# On maps this wide, the transforms of NNPACK save more than IDEEP does.
-_NNPACK_WINS_FROM = 24
 
 
 def offload(net: Net) -> None:
@@ -28,7 +24,7 @@ def offload(net: Net) -> None:
         if (blob, device) not in twins:
             twins[blob, device] = twin = replace(blob, device=device, pinned=False)
             if blob.data is None:
-                placed.append(Operator(_COPIES[device], [blob], [twin], device=Device.IDEEP))
+                placed.extend(copy(blob, twin))
         return twins[blob, device]
 
     for operator in net.operators:
@@ -42,20 +38,31 @@ def offload(net: Net) -> None:
         if operator.device is Device.IDEEP and result in outputs:
             twins[result, Device.IDEEP] = twin = replace(result, device=Device.IDEEP)
             operator.outputs = [twin, *operator.outputs[1:]]
-            placed.append(Operator(_COPIES[Device.CPU], [twin], [result], device=Device.IDEEP))
+            placed.extend(copy(twin, result))
         elif operator.device is Device.IDEEP:
             result.device = Device.IDEEP
     net.operators = placed
+
+
+def copy(source: Blob, target: Blob) -> list[Operator]:
+    """The operators that take a tensor from the CPU to IDEEP, or back."""
+    if target.device is Device.IDEEP:
+        return [Operator("CopyCPUToIDEEP", [source], [target], device=Device.IDEEP)]
+    # oneDNN picks the layout of a result by the CPU, and the copy hands channels-last data over as
+    # if it were channels-first. A Transpose that moves no axis writes it channels first.
+    ordered = replace(source, pinned=False)
+    return [
+        Operator("Transpose", [source], [ordered], {"axes": (0, 1, 2, 3)}, device=Device.IDEEP),
+        Operator("CopyIDEEPToCPU", [ordered], [target], device=Device.IDEEP),
+    ]
 
 
 def _gains(operator: Operator, reader: str) -> bool:
     is_fed = any(blob.device is Device.IDEEP for blob in operator.inputs)
     if operator.type in _FOLLOWERS:
         return is_fed
-    if operator.type == "Conv" and operator.integer("group") == 1:
-        if operator.integers("kernels") == (1, 1):
-            # The CPU's matrix product is nearly as fast, and needs no change of layout.
-            return is_fed or reader in ("Relu", "Conv")
-        is_large = min(operator.outputs[0].typical_shape[2:]) >= _NNPACK_WINS_FROM
-        return not (is_large and nnpack.algorithm(operator))
+    is_dense = operator.type == "Conv" and operator.integer("group") == 1
+    if is_dense and operator.integers("kernels") == (1, 1):
+        # The CPU's matrix product is nearly as fast, and needs no change of layout.
+        return is_fed or reader in ("Relu", "Conv")
     return True

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from irgraph.errors import RunError, UsageError
-from irgraph.frontends.frameworks import failing_as_run_error
+from irgraph.frontends.frameworks import failing_as_run_error, import_framework
 from irgraph.frontends.keras.convert.boundary import Boundary, bound_constant, declared_type
 from irgraph.frontends.keras.convert.steps import Port, Step, Steps, in_running_order, substitute
 from irgraph.frontends.keras.files.reading import read_model
@@ -41,7 +41,7 @@ def open_reference(model: Any, options: LoadOptions, graph: Graph) -> Reference 
 def _installed_keras(major: int) -> Any | None:
     for package in {2: ("tf_keras", "keras"), 3: ("keras",)}.get(major, ()):
         try:
-            keras = import_module(package)
+            keras = import_framework(package)
         except Exception:  # Absent, or without its backend.
             continue
         if keras.__version__.startswith(f"{major}."):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from irgraph.frontends.frameworks import failing_as_run_error
+from irgraph.frontends.frameworks import failing_as_run_error, import_framework
 from irgraph.frontends.tensorflow.files.finding import Files, find_files
 from irgraph.frontends.tensorflow.files.parsing import kind_of
 from irgraph.frontends.tensorflow.files.sources import open_model
@@ -29,7 +29,7 @@ from irgraph.stages import Reference
 def open_reference(model: Any, options: LoadOptions, graph: Graph) -> Reference | None:
     """None if TensorFlow is not installed."""
     try:
-        tf = import_module("tensorflow")
+        tf = import_framework("tensorflow")
     except ImportError:
         return None
     return _TensorFlowReference(tf, model, options, graph)
