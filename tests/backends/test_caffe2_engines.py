@@ -142,7 +142,7 @@ def test_an_ideep_net_does_not_load_where_the_engine_is_wrong(monkeypatch):
 
     monkeypatch.setattr(probes, "copy", misreading_copy)
     result = irgraph.compile(residual_block(), "caffe2", engine="ideep")
-    with pytest.raises(irgraph.RunError, match="4x4 convolution wrongly.*without --engine ideep"):
+    with pytest.raises(irgraph.RunError, match=r"4x4 convolution wrongly.*without --engine ideep"):
         result.run(np.zeros((1, 32, 28, 28), np.float32))
 
 
