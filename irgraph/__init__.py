@@ -24,6 +24,7 @@ from irgraph.errors import (
 )
 from irgraph.ir.axes import HWCN, NCDHW, NCHW, NCT, NDHWC, NHWC, NTC, OIHW, Axis
 from irgraph.ir.dims import Dim, FreeSize, symbol
+from irgraph.ir.evaluation import evaluate
 from irgraph.ir.graph import Graph, Node, Origin, Value
 from irgraph.ir.op import Env, Op, free_sizes
 from irgraph.ir.tensors import Tensor
@@ -35,7 +36,7 @@ from irgraph.pipelines import Pipeline
 from irgraph.registry import register_backend, register_frontend, register_pass
 from irgraph.stages import Artifact, Backend, Frontend, ModelInfo, Reference
 from irgraph.transform.builder import Builder
-from irgraph.transform.evaluation import evaluate
+from irgraph.transform.dead_code import remove_dead_code
 from irgraph.transform.labelling import order_following_operands
 from irgraph.transform.rewriting import (
     Pass,
@@ -49,6 +50,7 @@ from irgraph.transform.rewriting import (
 from irgraph.version import __version__
 
 if TYPE_CHECKING:
+    from irgraph.backends.common.table import emits
     from irgraph.frontends.keras.convert.converters import KerasLayer, keras_layer
     from irgraph.frontends.tensorflow.convert.converters import tf_op
     from irgraph.frontends.tensorflow.convert.operation import TFOp
@@ -58,6 +60,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that a compilation does not pay for them.
 _LAZY = {
+    "emits": "irgraph.backends.common.table",
     "keras_layer": "irgraph.frontends.keras.convert.converters",
     "KerasLayer": "irgraph.frontends.keras.convert.converters",
     "TFOp": "irgraph.frontends.tensorflow.convert.operation",
@@ -137,6 +140,7 @@ __all__ = [
     "__version__",
     "check_graph",
     "compile",
+    "emits",
     "evaluate",
     "export_weights",
     "free_sizes",
@@ -151,6 +155,7 @@ __all__ = [
     "register_backend",
     "register_frontend",
     "register_pass",
+    "remove_dead_code",
     "rewrite",
     "rule",
     "save_ir",

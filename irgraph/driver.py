@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from irgraph.errors import IRError, IRGraphError, PassError, Refusal, UnsupportedError, UsageError
+from irgraph.ir.evaluation import Feed, bind_inputs
 from irgraph.ir.graph import Graph
 from irgraph.ir.types import Array
 from irgraph.ir.verifier import check_graph
@@ -21,7 +22,6 @@ from irgraph.pipelines import Pipeline, run_pass
 from irgraph.plugins import Plugin, load_plugins
 from irgraph.registry import BACKENDS
 from irgraph.stages import Artifact, Backend
-from irgraph.transform.evaluation import Feed, bind_inputs
 from irgraph.transform.rewriting import Pass
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class Result:
     """A compiled model. It also has its artifact's attributes, such as `model` for ONNX."""
 
     graph: Graph
-    """The IR that the artifact spells."""
+    """The IR that the artifact was written from."""
     artifact: Artifact
     _plan: Plan
     _source: Source
@@ -113,9 +113,12 @@ class Result:
 
         Raises `VerificationError`, which names the first layer that differs.
         """
-        from irgraph.verification import verify
+        from irgraph.verification import Subject, verify
 
-        return verify(self, inputs, seed)
+        stages = self._source, self._lifted, self.pipeline, self.graph
+        return verify(
+            Subject(*stages, self.target, self._plan.backend, self.artifact), inputs, seed
+        )
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "artifact":

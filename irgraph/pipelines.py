@@ -10,6 +10,7 @@ from typing import Any
 
 from irgraph.errors import IRError, IRGraphError, PassError, UsageError
 from irgraph.ir.graph import Graph
+from irgraph.ir.op import is_built_in
 from irgraph.ir.verifier import check_graph
 from irgraph.registry import PASSES
 from irgraph.transform.rewriting import Pass
@@ -121,7 +122,7 @@ def run_pass(stage: Pass, graph: Graph, *, check: bool = False) -> None:
     """
     try:
         stage.run(graph)
-        if check or not stage.__module__.startswith("irgraph."):
+        if check or not is_built_in(stage):
             check_graph(graph)
     except (IRError, PassError) as error:
         raise PassError(f"pass {stage.name}: {error}") from error

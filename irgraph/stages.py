@@ -98,13 +98,13 @@ class Artifact(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Backend(ABC):
-    """Spells the IR in one target format. Its fields are the target's options."""
+    """Writes the IR in one target format. Its fields are the target's options."""
 
     optimize: bool = True
 
     @abstractmethod
     def objection(self, op: Op) -> str | None:
-        """Why `emit` cannot spell this op, or None if it can."""
+        """Why `emit` cannot write this op, or None if it can."""
 
     def lowerings(self) -> Iterable[RuleFunction]:
         """Rules for ops with an objection, tried before the op's own decomposition."""

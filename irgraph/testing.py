@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from irgraph.ir.axes import UNLABELLED
+from irgraph.ir.evaluation import run
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.verifier import check_graph
@@ -16,7 +17,6 @@ from irgraph.pipelines import Pipeline, run_pass
 from irgraph.plugins import load_plugins
 from irgraph.text.parser import Parser
 from irgraph.text.printer import Printer
-from irgraph.transform.evaluation import run
 from irgraph.transform.rewriting import Pass
 from irgraph.verification.boundary import Boundary
 from irgraph.verification.comparison import TOLERANCE, compare

@@ -12,6 +12,7 @@ BUILT_IN = {
     "fold-padding": "irgraph.passes.pad_folding:fold_padding",
     "fold-scale-bias": "irgraph.passes.scale_bias:FoldScaleBias",
     "form-layers": "irgraph.passes.dense:FormLayers",
+    "halve-precision": "irgraph.backends.onnx.precision:HalvePrecision",
     "hoist-strides": "irgraph.passes.speed.strides:HoistStrides",
     "legalize": "irgraph.passes.legalization:Legalize",
     "merge-duplicates": "irgraph.passes.common_subexpressions:MergeDuplicates",
@@ -27,6 +28,8 @@ BUILT_IN = {
     "resolve-same-padding": "irgraph.passes.same_padding:ResolveSamePadding",
     "simplify": "irgraph.passes.simplification:Simplify",
     "swap-pointwise": "irgraph.passes.speed.pointwise:SwapPointwise",
+    "tune-for-caffe2": "irgraph.backends.caffe2.speedups:TuneForCaffe2",
+    "unfold-weights": "irgraph.backends.pytorch.unfolding:UnfoldWeights",
 }
 
 __all__ = ["standard_pipeline"]

@@ -1,4 +1,4 @@
-"""Recognising x * scale + bias in any of its spellings."""
+"""Recognising x * scale + bias in any of its forms."""
 
 from __future__ import annotations
 

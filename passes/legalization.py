@@ -1,4 +1,4 @@
-"""Replacing the ops that a target cannot spell."""
+"""Replacing the ops that a target cannot write."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Algebraic identities, and one spelling for what sources spell in several ways."""
+"""Algebraic identities, and one form for what sources write in several ways."""
 
 import math
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from irgraph.passes.movement import MOVEMENT_RULES
 
 
 class Simplify(RewritePass):
-    """Drop ops that change nothing, merge reshapes and transposes, and spell clipping as Clip."""
+    """Drop ops that change nothing, merge reshapes and transposes, and write clipping as Clip."""
 
     def rules(self) -> Iterable[RuleFunction]:
         return (

@@ -1,22 +1,39 @@
-"""Imports point one way: from the stages to the IR."""
+"""Imports point one way. Those for typing and those inside functions count too."""
 
 import ast
 from importlib import import_module
 from pathlib import Path
 
+import networkx
 import pytest
 
 ROOT = Path(__file__).parents[1]
-STAGES = ("irgraph.frontends", "irgraph.passes", "irgraph.backends")
-DRIVER = ("irgraph.driver", "irgraph.loading", "irgraph.cli", "irgraph.verification")
+STAGES = ("frontends", "passes", "backends")
 
-FORBIDDEN = {
-    "irgraph/ir": (*STAGES, *DRIVER, "irgraph.stages", "irgraph.registry"),
-    "irgraph/ops": (*STAGES, *DRIVER, "irgraph.stages", "irgraph.registry"),
-    "frontends": ("irgraph.backends", "irgraph.passes", *DRIVER),
-    "passes": ("irgraph.frontends", "irgraph.backends", *DRIVER),
-    "backends": ("irgraph.frontends", *DRIVER),
+LAYERS = [
+    "errors version dependencies",
+    "ir",
+    "ops formats",
+    "transform output",
+    "formulas text",
+    "options stages registry plugins pipelines unknown_files",
+    "passes frontends",
+    "backends",
+    "loading",
+    "verification",
+    "driver",
+    "porting dump testing",
+    "cli __main__",
+]
+"""The parts of `irgraph`. Each may import those on its own line and on the lines before it."""
+
+UPWARDS = {
+    ("ir.op", "transform.builder"): "a composite op is typed and evaluated by its decomposition",
+    ("ops", "transform.builder"): "for typing only: `decompose` is handed a builder",
+    ("ir.graph", "text.printer"): "`str(graph)`",
+    ("stages", "passes"): "the default of `Backend.pipeline`",
 }
+NEIGHBOURS = {("frontends.keras", "frontends.tensorflow")}  # It traces live layers.
 
 
 def imports_of(path):
@@ -27,13 +44,64 @@ def imports_of(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("folder", FORBIDDEN)
-def test_direction(folder):
-    prefixes = tuple(f"{name}." for name in FORBIDDEN[folder])
-    files = sorted((ROOT / folder).rglob("*.py"))
-    assert files
-    wrong = [(f, name) for f in files for name in imports_of(f) if f"{name}.".startswith(prefixes)]
-    assert not wrong
+def sources():
+    for folder in ("irgraph", *STAGES):
+        for path in (ROOT / folder).rglob("*.py"):
+            parts = path.relative_to(ROOT).with_suffix("").parts
+            if folder in STAGES or parts[1] not in (*STAGES, "__init__"):
+                yield ".".join(parts).removeprefix("irgraph.").removesuffix(".__init__"), path
+
+
+def within(module, package):
+    return f"{module}.".startswith(f"{package}.")
+
+
+@pytest.fixture(scope="module")
+def edges():
+    """From each module to those that it imports. A public name counts where it is defined."""
+    modules, front_door = dict(sources()), import_module("irgraph")
+
+    def defining(name):
+        if name not in modules and name in front_door.__all__:
+            name = getattr(getattr(front_door, name), "__module__", "").removeprefix("irgraph.")
+        while name and name not in modules:
+            name = name.rpartition(".")[0]
+        return name
+
+    found = {
+        (module, defining(name.removeprefix("irgraph.")))
+        for module, path in modules.items()
+        for name in imports_of(path)
+        if name.startswith("irgraph.")
+    }
+    allowed = {e for e in found for pair in UPWARDS if all(map(within, e, pair))}
+    return {edge for edge in found - allowed if edge[1]}
+
+
+def test_layers(edges):
+    height = {part: index for index, line in enumerate(LAYERS) for part in line.split()}
+    assert not {e for e in edges if height[e[0].split(".")[0]] < height[e[1].split(".")[0]]}
+
+
+def test_no_folders_import_each_other(edges):
+    def folder(module):
+        is_package = (ROOT / "irgraph" / module.replace(".", "/")).is_dir()
+        return module if is_package else module.rpartition(".")[0] or module
+
+    pairs = {tuple(map(folder, edge)) for edge in edges}
+    # A folder's own files gather its subfolders, and may hold what those share.
+    graph = networkx.DiGraph((a, b) for a, b in pairs if not (within(a, b) or within(b, a)))
+    assert not list(networkx.simple_cycles(graph))
+
+
+@pytest.mark.parametrize("stage", ["frontends", "backends"])
+def test_stages_share_only_through_common(edges, stage):
+    def owner(module):
+        return ".".join(module.split(".")[:2])
+
+    pairs = {(owner(a), owner(b)) for a, b in edges if within(a, stage) and within(b, stage)}
+    assert {(a, b) for a, b in pairs if b not in (a, f"{stage}.common")} <= NEIGHBOURS
+    assert not any(within(a, "frontends") and within(b, "passes") for a, b in edges)
 
 
 def test_built_in_passes_use_only_the_public_api():

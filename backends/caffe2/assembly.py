@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from irgraph.backends.caffe2.emitter import Emitter
 from irgraph.backends.caffe2.net import Blob, Net
-from irgraph.backends.caffe2.ops import spell_nodes
 from irgraph.ir.graph import Graph
 
 
@@ -13,7 +12,7 @@ def assemble(graph: Graph) -> Net:
     e = Emitter(graph, list(inputs.values()))
     named = set(inputs.values())
     outputs: dict[str, Blob] = {}
-    for name, blob in zip(graph.output_names, spell_nodes(e), strict=True):
+    for name, blob in zip(graph.output_names, e.emit_graph(), strict=True):
         if blob is not inputs.get(name):
             if blob in named or blob.data is not None:
                 blob = e.op("Copy", blob)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from irgraph.backends.caffe2 import nnpack
-from irgraph.backends.caffe2 import ops as spellings
 from irgraph.backends.caffe2.artifact import Caffe2Artifact
 from irgraph.backends.caffe2.assembly import assemble
 from irgraph.backends.caffe2.ideep.fusion import fuse
@@ -14,6 +13,7 @@ from irgraph.backends.caffe2.ideep.placement import offload
 from irgraph.backends.caffe2.ideep.probes import probes
 from irgraph.backends.caffe2.lowerings import LOWERINGS
 from irgraph.backends.caffe2.memory import share_memory
+from irgraph.backends.caffe2.ops import TABLE
 from irgraph.backends.caffe2.speedups import TuneForCaffe2
 from irgraph.backends.caffe2.writer import write_nets
 from irgraph.errors import UsageError
@@ -29,6 +29,8 @@ from irgraph.transform.rewriting import Pass, RuleFunction
 class Caffe2Backend(Backend):
     """Caffe2, on a CPU."""
 
+    table = TABLE
+
     engine: str = "default"
     """Who convolves: "plain" Caffe2, "nnpack" where it is faster, or "ideep", which is the fastest
     but only in some builds. The default is "nnpack", or "plain" without optimisation."""
@@ -43,7 +45,7 @@ class Caffe2Backend(Backend):
         return [*standard_pipeline(self, extra=LESS_WORK), TuneForCaffe2(self.engine == "ideep")]
 
     def objection(self, op: Op) -> str | None:
-        return spellings.objection(op)
+        return TABLE.objection(op)
 
     def lowerings(self) -> Iterable[RuleFunction]:
         return LOWERINGS

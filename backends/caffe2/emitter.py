@@ -1,17 +1,18 @@
-"""What a spelling writes with: operators, constants, and sizes that are computed at run time."""
+"""What an op is written with: operators, constants, and sizes that are computed at run time."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from irgraph.backends.caffe2.net import DATA_TYPES, Argument, Blob, Operator
-from irgraph.errors import IRError
+from irgraph.backends.caffe2.table import TABLE
+from irgraph.backends.common.sizes import Arithmetic, RunTimeSizes, fixed_sizes
 from irgraph.ir import dims
-from irgraph.ir.dims import Dim, Shape
+from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType, TensorType
@@ -26,7 +27,7 @@ class Emitter:
     """Collects the operators of one graph. That of a loop's body has the emitter `outer`."""
 
     node: Node
-    """The node that is being spelled."""
+    """The node that is being written."""
 
     def __init__(self, graph: Graph, inputs: Sequence[Blob], outer: Emitter | None = None) -> None:
         self.graph = graph
@@ -34,11 +35,21 @@ class Emitter:
         self.blobs = dict(zip(graph.inputs, inputs, strict=True))
         self.label = ""
         """The source layer that new operators and blobs are named after."""
-        self._outer = outer
         self._constants: dict[object, Blob] = outer._constants if outer else {}
-        self._sources = graph.symbol_sources()
-        self._known_symbols: set[str] = {*self._sources, *(outer._known_symbols if outer else ())}
-        self._sizes: dict[Shape, Blob] = {}
+        self.sizes: _Sizes = _Sizes(self, graph, outer.sizes if outer else None)
+
+    def emit_graph(self) -> list[Blob]:
+        """Write every node, and give the blobs of the graph's outputs."""
+        for node in self.graph:
+            self.node, self.label = node, node.origin.name if node.origin else ""
+            written = TABLE.entry(node.op).write(node.op, self)
+            blobs = [written] if isinstance(written, Blob) else written
+            for value, blob in zip(node.results, blobs, strict=True):
+                if blob.type is None:
+                    blob.type, blob.name = value.type, value.name or blob.name
+                self.blobs[value] = blob
+        self.label = ""
+        return [self.blobs[value] for value in self.graph.outputs]
 
     @property
     def result(self) -> Value:
@@ -88,85 +99,33 @@ class Emitter:
         arguments: dict[str, Argument] = {"value": value, "dtype": DATA_TYPES[dtype]}
         if (fixed := fixed_sizes(shape)) is not None:
             return self.op("ConstantFill", shape=fixed, **arguments)
-        return self.op("ConstantFill", self.sizes(shape), input_as_shape=1, **arguments)
-
-    def size(self, size: Dim) -> Blob:
-        """One size, as an int64 vector of length 1."""
-        return self.sizes((size,))
-
-    def sizes(self, sizes: Shape) -> Blob:
-        """An int64 vector. It is computed once, and outside every loop that it can be."""
-        if (fixed := fixed_sizes(sizes)) is not None:
-            return self.constant(fixed, DType.I64)
-        if self._outer and all(dims.symbols(size) <= self._outer._known_symbols for size in sizes):
-            return self._outer.sizes(sizes)
-        if sizes not in self._sizes:
-            self._sizes[sizes] = self._compute(sizes)
-        return self._sizes[sizes]
-
-    def _compute(self, sizes: Shape) -> Blob:
-        if len(sizes) > 1:
-            return self.op("Concat", *map(self.size, sizes), axis=0)
-        (size,) = sizes
-        if isinstance(size, int) or size.name is None:
-            return dims.interpret(size, _SizeOperators(self, self._sizes)).blob
-        if size.name not in self._sources:
-            raise IRError(f"the size {size} does not follow from the inputs")
-        value, axis = self._sources[size.name]
-        return self.op("Shape", value, axes=[axis])
-
-
-def fixed_sizes(sizes: Sequence[Dim]) -> list[int] | None:
-    """The sizes as plain numbers, unless one is free."""
-    fixed = [size for size in sizes if isinstance(size, int)]
-    return fixed if len(fixed) == len(sizes) else None
+        return self.op("ConstantFill", self.sizes.vector(shape), input_as_shape=1, **arguments)
 
 
 def may_be_empty(shape: Shape) -> bool:
     return not all(dims.always_at_most(1, size) for size in shape)
 
 
-class _Size(NamedTuple):
-    blob: Blob
-    dim: Dim
+class _Sizes(RunTimeSizes[Blob]):
+    def __init__(self, e: Emitter, graph: Graph, outer: _Sizes | None) -> None:
+        super().__init__(graph, outer)
+        self._e = e
 
+    def _literal(self, numbers: Sequence[int]) -> Blob:
+        return self._e.constant(numbers, DType.I64)
 
-class _SizeOperators:
-    """A `dims.SizeAlgebra` on blobs, which computes each distinct size once."""
+    def _extent(self, value: Value, axis: int) -> Blob:
+        return self._e.op("Shape", value, axes=[axis])
 
-    def __init__(self, emitter: Emitter, computed: dict[Shape, Blob]) -> None:
-        self._e = emitter
-        self._computed = computed
+    def _joined(self, parts: Sequence[Blob]) -> Blob:
+        return self._e.op("Concat", *parts, axis=0)
 
-    def constant(self, value: int) -> _Size:
-        return _Size(self._e.size(value), value)
-
-    def symbol(self, name: str) -> _Size:
-        return _Size(self._e.size(dims.symbol(name)), dims.symbol(name))
-
-    def add(self, left: _Size, right: _Size) -> _Size:
-        return self._once(left.dim + right.dim, "Add", left.blob, right.blob)
-
-    def multiply(self, left: _Size, right: _Size) -> _Size:
-        return self._once(left.dim * right.dim, "Mul", left.blob, right.blob)
-
-    def floor_divide(self, left: _Size, right: _Size) -> _Size:
-        e, dim = self._e, left.dim // right.dim
-        if dims.always_at_most(0, left.dim) and dims.always_at_most(0, right.dim):
-            return self._once(dim, "Div", left.blob, right.blob)
-        # Div truncates, which is one too high for a negative quotient that leaves a remainder.
-        quotient = e.op("Div", left.blob, right.blob)
-        remainder = e.op("Sub", left.blob, e.op("Mul", quotient, right.blob))
-        too_high = e.op("LT", e.op("Mul", remainder, right.blob), e.size(0))
-        return self._once(dim, "Sub", quotient, e.op("Cast", too_high, to=DATA_TYPES[DType.I64]))
-
-    def maximum(self, left: _Size, right: _Size) -> _Size:
-        is_less = self._e.op("LT", left.blob, right.blob)
-        return self._once(
-            dims.maximum(left.dim, right.dim), "Where", is_less, right.blob, left.blob
-        )
-
-    def _once(self, dim: Dim, kind: str, *inputs: Blob) -> _Size:
-        if (dim,) not in self._computed:
-            self._computed[dim,] = self._e.op(kind, *inputs)
-        return _Size(self._computed[dim,], dim)
+    def _apply(self, operator: Arithmetic, left: Blob, right: Blob) -> Blob:
+        op = self._e.op
+        if operator == "Max":
+            return op("Where", op("LT", left, right), right, left)
+        if operator != "Mod":
+            return op(operator, left, right)
+        rest = op("Sub", left, op("Mul", op("Div", left, right), right))
+        wrong_sign = op("LT", op("Mul", rest, right), self._literal([0]))
+        return op("Where", wrong_sign, op("Add", rest, right), rest)

@@ -1,4 +1,4 @@
-"""Rules that turn an op with no spelling into ops that have one. They are offered only those."""
+"""Rules that turn an op that Caffe2 lacks into ops that it has. They are offered only those."""
 
 from __future__ import annotations
 
@@ -6,45 +6,22 @@ import math
 from dataclasses import replace
 
 from irgraph import ops
-from irgraph.backends.caffe2.ops.table import ANY, FLOATS, NUMBERS, data_type
+from irgraph.backends.caffe2.table import ANY, FLOATS, TABLE
 from irgraph.backends.common.lowerings import plain_cumsum
 from irgraph.ir import dims
 from irgraph.ir.axes import invert
 from irgraph.ir.graph import Value
-from irgraph.ir.op import Op
 from irgraph.ir.types import DType
 from irgraph.ops.movement import slice_extent
 from irgraph.transform.builder import Builder
 from irgraph.transform.rewriting import Rewriter, RuleFunction
 
-_NARROW = ANY - NUMBERS
 _EXACT_FLOAT32_BITS = 24
-
-
-def widen_narrow_types(
-    op: ops.Elementwise | ops.Reduce | ops.AlongAxis | ops.Transpose | ops.BroadcastTo | ops.MatMul,
-    b: Rewriter,
-) -> Value | None:
-    """Compute with booleans and small integers as int32. The cast back wraps as they would."""
-    if data_type(op) not in _NARROW or isinstance(op, ops.Cast):
-        return None
-    return _computed_as(DType.I32, op, b)
-
-
-def widen_running_results(op: ops.ReduceProd | ops.CumSum, b: Rewriter) -> Value | None:
-    """Caffe2 has products and running sums of int64, but not of int32."""
-    return _computed_as(DType.I64, op, b) if op.x.dtype is DType.I32 else None
-
-
-def _computed_as(dtype: DType, op: Op, b: Rewriter) -> Value:
-    narrow = data_type(op)
-    widened = op.map_operands(lambda v: b.cast(v, dtype) if v.dtype is narrow else v)
-    return b.cast(b.emit(widened), b.result.dtype)
 
 
 def select_integer_extreme(op: ops.Maximum | ops.Minimum, b: Rewriter) -> Value | None:
     """Max and Min take only floats."""
-    if op.x.dtype not in NUMBERS:
+    if op.x.dtype not in ANY:
         return None
     if_less, otherwise = (op.y, op.x) if isinstance(op, ops.Maximum) else (op.x, op.y)
     return b.where(b.less(op.x, op.y), if_less, otherwise)
@@ -103,7 +80,7 @@ def integer_top_k(op: ops.TopK, b: Rewriter) -> list[Value] | None:
     last, base = op.x.rank - 1, 2**_EXACT_FLOAT32_BITS
     rest = b.cast(op.x, DType.I64)
     positions = b.broadcast_to(b.emit(ops.Range(op.x.shape[last])), op.x.shape)
-    for _ in range(op.x.dtype.numpy.itemsize * 8 // _EXACT_FLOAT32_BITS):
+    for _ in range(op.x.dtype.bits // _EXACT_FLOAT32_BITS):
         digits = b.cast(b.binary(ops.Mod, rest, base), DType.F32)
         order = b.emit_all(ops.TopK(digits, op.x.shape[last]))[1]
         rest = b.emit(ops.GatherElements(b.binary(ops.FloorDiv, rest, base), order, last))
@@ -134,8 +111,7 @@ def as_image_convolution(op: ops.Convolution, b: Rewriter) -> Value | None:
 
 
 LOWERINGS: tuple[RuleFunction, ...] = (
-    widen_narrow_types,
-    widen_running_results,
+    TABLE.widen,
     select_integer_extreme,
     move_axes_last,
     gather_strided_slice,

@@ -9,7 +9,6 @@ from typing import TypeAlias
 
 from irgraph.ir import dims
 from irgraph.ir.dims import Shape
-from irgraph.ir.op import Env
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType, TensorType
 
@@ -26,8 +25,6 @@ DATA_TYPES = {
 }
 """The code of each type that Caffe2 can compute with on a CPU."""
 
-_TYPICAL_FREE_SIZE = 256
-
 
 class Device(IntEnum):
     CPU = 0
@@ -41,7 +38,7 @@ class Blob:
     name: str
     """A wish, which is made unique when the net is written; exact for inputs and outputs."""
     type: TensorType | None = None
-    """Absent for the steps within one op's spelling."""
+    """Absent for the steps within one op."""
     data: Tensor | None = None
     """What the init net fills it with."""
     pinned: bool = False
@@ -56,8 +53,7 @@ class Blob:
     @property
     def typical_shape(self) -> tuple[int, ...]:
         """Sizes to plan with. Plans that use them affect speed and memory, never results."""
-        guesses = {name: _TYPICAL_FREE_SIZE for size in self.shape for name in dims.symbols(size)}
-        return Env({}, guesses).shape(self.shape)
+        return tuple(map(dims.typical, self.shape))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from irgraph.backends.caffe2 import schema
 from irgraph.backends.caffe2.net import DATA_TYPES, Argument, Blob, Device, Net, Operator, Subnet
+from irgraph.backends.common.names import Namespace
 from irgraph.errors import UnsupportedError
 from irgraph.formats.protobuf_writer import SIZE_LIMIT, Message, varint, varints
 from irgraph.ir.tensors import Tensor
@@ -83,17 +83,11 @@ def _single_term(data: Tensor, index: int) -> Array:
 class _Writer:
     def __init__(self, boundary: list[Blob]) -> None:
         self._names = {blob: blob.name for blob in boundary}
-        self._taken = set(self._names.values())
-        self._repeats: Counter[str] = Counter()
+        self._namespace = Namespace(self._names.values())
 
     def name(self, blob: Blob) -> str:
         if blob not in self._names:
-            name = blob.name
-            while name in self._taken:
-                self._repeats[blob.name] += 1
-                name = f"{blob.name}_{self._repeats[blob.name]}"
-            self._names[blob] = name
-            self._taken.add(name)
+            self._names[blob] = self._namespace.claim(blob.name)
         return self._names[blob]
 
     def net(self, name: str, operators: Iterable[Operator]) -> Message:

@@ -1,4 +1,4 @@
-"""Ways to spell a reshape that need no arithmetic on sizes at run time."""
+"""Ways to write a reshape that need no arithmetic on sizes at run time."""
 
 from __future__ import annotations
 
@@ -7,16 +7,16 @@ from irgraph.ir.dims import Shape, always_at_most
 
 def copy_and_infer(source: Shape, target: Shape) -> tuple[int, ...] | None:
     """The target as ONNX and Caffe2 read it: 0 copies the size at that position, -1 infers one."""
-    spelled = [
+    codes = [
         size if isinstance(size, int) else 0 if source[axis : axis + 1] == (size,) else -1
         for axis, size in enumerate(target)
     ]
-    if 0 in target or spelled.count(-1) > 1:
+    if 0 in target or codes.count(-1) > 1:
         return None
-    copied = (size for size, code in zip(target, spelled, strict=True) if code == 0)
-    if -1 in spelled and not all(always_at_most(1, size) for size in copied):
+    copied = (size for size, code in zip(target, codes, strict=True) if code == 0)
+    if -1 in codes and not all(always_at_most(1, size) for size in copied):
         return None  # Nothing can be inferred beside an empty axis.
-    return tuple(spelled)
+    return tuple(codes)
 
 
 def unit_axes(source: Shape, target: Shape) -> tuple[tuple[int, ...], tuple[int, ...]] | None:

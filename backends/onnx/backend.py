@@ -8,10 +8,10 @@ from typing import Literal, TypeAlias, get_args
 
 from irgraph.backends.onnx import lowerings
 from irgraph.backends.onnx.artifact import OnnxArtifact
-from irgraph.backends.onnx.ops import SPELLINGS
+from irgraph.backends.onnx.emitter import emit_model
+from irgraph.backends.onnx.ops import TABLE
 from irgraph.backends.onnx.precision import HalvePrecision
 from irgraph.backends.onnx.schema import OPSETS
-from irgraph.backends.onnx.writer import spell_model
 from irgraph.errors import UsageError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
@@ -31,6 +31,8 @@ _OLDEST_DEFAULT, _NEWEST_DEFAULT = 18, 20
 class OnnxBackend(Backend):
     """Writes ONNX files that use only standard operators."""
 
+    table = TABLE
+
     opset: int | None = None
     """By default 18, or 20 for a model with a Gelu, which ONNX has from that opset on."""
     precision: Precision = "source"
@@ -43,13 +45,10 @@ class OnnxBackend(Backend):
             raise UsageError(f"the precision is source or float16, not {self.precision!r}")
 
     def objection(self, op: Op) -> str | None:
-        spelling = SPELLINGS.get(type(op))
-        if spelling is None:
-            return f"ONNX has no operator for {op.mnemonic}"
-        return spelling.objection(op, self.opset or _NEWEST_DEFAULT)
+        return TABLE.objection(op, self.opset or _NEWEST_DEFAULT)
 
     def lowerings(self) -> Iterable[RuleFunction]:
-        return [lowerings.widen, lowerings.fourier_as_products]
+        return [TABLE.widen, lowerings.fourier_as_products]
 
     def pipeline(self) -> Sequence[Pass]:
         pipeline = Pipeline(standard_pipeline(self, extra=LESS_WORK if self.optimize else ()))
@@ -60,5 +59,5 @@ class OnnxBackend(Backend):
         return [*pipeline.passes, *halving]
 
     def emit(self, graph: Graph) -> OnnxArtifact:
-        needed = [SPELLINGS[type(node.op)].since for node in graph.walk()]
-        return OnnxArtifact(spell_model(graph, self.opset or max([_OLDEST_DEFAULT, *needed])))
+        needed = (TABLE.entry(node.op, _NEWEST_DEFAULT).versions[0] for node in graph.walk())
+        return OnnxArtifact(emit_model(graph, self.opset or max([_OLDEST_DEFAULT, *needed])))

@@ -1,4 +1,4 @@
-"""Rules for ops that ONNX cannot spell as they stand."""
+"""Rules for ops that ONNX does not have as they stand."""
 
 from __future__ import annotations
 
@@ -6,30 +6,9 @@ import math
 from collections.abc import Sequence
 
 from irgraph import ops
-from irgraph.backends.onnx.table import SPELLINGS, data_dtype
 from irgraph.ir.graph import Value
-from irgraph.ir.op import Op
 from irgraph.ir.types import DType
 from irgraph.transform.rewriting import Rewriter
-
-_WIDER = {
-    **dict.fromkeys((DType.BOOL, DType.I8, DType.U8, DType.I16, DType.U16), DType.I32),
-    DType.U32: DType.I64,
-}
-
-
-def widen(op: Op, b: Rewriter) -> Sequence[Value] | None:
-    """Compute in a wider integer type where the runtime has no kernel for a narrow one."""
-    spelling = SPELLINGS.get(type(op))
-    if spelling is None or spelling.takes_dtype(op) or data_dtype(op) not in _WIDER:
-        return None
-    narrow = data_dtype(op)
-    if isinstance(op, ops.Where):
-        wide: Op = ops.Where(op.condition, *(b.cast(v, _WIDER[narrow]) for v in (op.x, op.y)))
-    else:
-        wide = op.map_operands(lambda value: b.cast(value, _WIDER[narrow]))
-    results = zip(b.emit_all(wide), b.node.results, strict=True)
-    return [b.cast(new, old.dtype) for new, old in results]
 
 
 def fourier_as_products(op: ops.Fourier, b: Rewriter) -> Sequence[Value]:

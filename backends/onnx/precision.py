@@ -14,17 +14,6 @@ from irgraph.transform.rewriting import Pass, rewrite
 
 _HALF = np.finfo(np.float16)
 
-# These hold the weights and do the arithmetic, so they are worth a cast.
-_LEADERS = (ops.Convolution, ops.Dense, ops.MatMul, ops.Recurrent)
-# These give numbers no larger than about those that they take. They stay in float16 once there.
-_FOLLOWERS = (
-    *(ops.Movement, ops.Pad, ops.Gather, ops.GatherElements, ops.Where, ops.Pool, ops.Resize),
-    *(ops.DepthToSpace, ops.SpaceToDepth, ops.ReduceMean, ops.ReduceMax, ops.ReduceMin),
-    *(ops.Add, ops.Sub, ops.Mul, ops.Maximum, ops.Minimum, ops.Neg, ops.Abs, ops.Clip),
-    *(ops.ScaleBias, ops.LayerNorm, ops.Softmax, ops.Relu, ops.LeakyRelu, ops.PRelu, ops.Elu),
-    *(ops.Selu, ops.Sigmoid, ops.Tanh, ops.HardSigmoid, ops.HardSwish, ops.Gelu, ops.Softsign),
-)
-
 
 class HalvePrecision(Pass):
     """Compute in float16, keeping float32 at the boundary and where the range needs it.
@@ -54,12 +43,15 @@ class _Halver:
 
     def _qualifies(self, op: Op) -> bool:
         singles = [value for value in op.operands if value.dtype is DType.F32]
-        if not singles or not isinstance(op, _LEADERS + _FOLLOWERS) or _needs_range(op):
+        # Products hold the weights and do the arithmetic, so they are worth a cast. Ops that keep
+        # the range of their operands stay in float16 once there.
+        leads = op.multiply_adds() != 0
+        if not singles or not (leads or op.bounded) or _needs_range(op):
             return False
         data = [value for value in singles if not ops.all_constant(value)]
         is_embedding = isinstance(op, ops.Gather) and not data and op.x.rank > 1
         follows = data and all(value in self._computed for value in data)
-        if not (isinstance(op, _LEADERS) or is_embedding or follows):
+        if not (leads or is_embedding or follows):
             return False
         tensors = filter(None, map(ops.constant_tensor, singles))
         return all(self._halved(tensor) is not None for tensor in tensors)

@@ -38,7 +38,7 @@ Attribute: TypeAlias = "int | float | str | Body | Sequence[int] | Sequence[floa
 
 @dataclass(eq=False, slots=True)
 class Wire:
-    """A tensor in the file. Its name may change until the whole graph is spelled."""
+    """A tensor in the file. Its name may change until the whole graph is written."""
 
     name: str
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from irgraph.backends.pytorch import legality
 from irgraph.backends.pytorch.artifact import PyTorchArtifact
-from irgraph.backends.pytorch.ops import translate
+from irgraph.backends.pytorch.emitter import Emitter
+from irgraph.backends.pytorch.lowerings import LOWERINGS
+from irgraph.backends.pytorch.ops import TABLE
 from irgraph.backends.pytorch.source import write_source
 from irgraph.backends.pytorch.unfolding import UnfoldWeights
 from irgraph.ir.graph import Graph
@@ -22,14 +23,16 @@ __all__ = ["PyTorchBackend"]
 class PyTorchBackend(Backend):
     """Writes `model.py` and `weights.safetensors`."""
 
+    table = TABLE
+
     fold: bool = False
     """Give the inference form: BatchNorm folded into the weights, and no Dropout."""
 
     def objection(self, op: Op) -> str | None:
-        return legality.objection(op)
+        return TABLE.objection(op)
 
     def lowerings(self) -> Iterable[RuleFunction]:
-        return legality.LOWERINGS
+        return LOWERINGS
 
     def pipeline(self) -> Sequence[Pass]:
         from irgraph.passes import standard_pipeline
@@ -38,5 +41,5 @@ class PyTorchBackend(Backend):
         return passes if self.fold else [*passes, UnfoldWeights()]
 
     def emit(self, graph: Graph) -> PyTorchArtifact:
-        program = translate(graph)
+        program = Emitter(graph).program
         return PyTorchArtifact(write_source(graph, program), program.tree.tensors, graph.metadata)

@@ -1,10 +1,10 @@
-"""What the spelling of an op works with: variables, sizes, layers and the statements so far."""
+"""What an op is written with: variables, sizes, layers and the statements so far."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Literal
 
 from irgraph import ops
 from irgraph.backends.pytorch import names
@@ -12,33 +12,21 @@ from irgraph.backends.pytorch.layers import TorchLayer
 from irgraph.backends.pytorch.modules import ModuleTree, is_trainable
 from irgraph.backends.pytorch.program import Block, Program, Statement
 from irgraph.backends.pytorch.syntax import call, dtype_option, grouped, number
+from irgraph.backends.pytorch.table import TABLE
 from irgraph.errors import UnsupportedError
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim, FreeSize
 from irgraph.ir.graph import Graph, Node, Value
-from irgraph.ir.op import Op
-
-Spelling: TypeAlias = Callable[[Any, "Emitter"], str | None]
-"""Gives the expression for an op's result, or binds the results itself and gives None."""
-
-SPELLINGS: dict[type[Op], Spelling] = {}
-
-_SpellingT = TypeVar("_SpellingT", bound=Spelling)
 
 # Models nested more deeply than this are written inline.
 _DEEPEST_SCOPE = 24
 
 
-def spells(*kinds: type[Op]) -> Callable[[_SpellingT], _SpellingT]:
-    def register(spelling: _SpellingT) -> _SpellingT:
-        SPELLINGS.update(dict.fromkeys(kinds, spelling))
-        return spelling
-
-    return register
-
-
 class Emitter:
-    """Translates one graph. `e[value]` is an expression that can be used as an operand."""
+    """Translates one graph. `e[value]` is an expression that can be used as an operand.
+
+    A function in the table gives the expression for its op's result, or binds the results itself.
+    """
 
     node: Node
 
@@ -67,10 +55,10 @@ class Emitter:
         return self.program.blocks[-1]
 
     def translate(self, node: Node) -> None:
-        if isinstance(node.op, ops.Constant) or node.result in self._expressions:
+        if node.result in self._expressions:
             return
         self.node, self._origin = node, node.origin
-        if (expression := SPELLINGS[type(node.op)](node.op, self)) is not None:
+        if (expression := TABLE.entry(node.op).write(node.op, self)) is not None:
             self.bind(node.result, expression)
         if node.op.defined_symbols:
             self._bind_symbols(node.results)
@@ -182,7 +170,7 @@ def _scopes(graph: Graph) -> Iterator[tuple[Node, tuple[str, ...]]]:
 
 
 class _SizeCode:
-    """Spells sizes as Python expressions that `torch.export` can follow."""
+    """Writes sizes as Python expressions that `torch.export` can follow."""
 
     def __init__(self, symbols: dict[str, str]) -> None:
         self._symbols = symbols

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from irgraph.backends.pytorch.modules import ModuleClass
-from irgraph.backends.pytorch.names import Namespace, variable_name
+from irgraph.backends.pytorch.names import namespace, variable_name
 from irgraph.backends.pytorch.program import PLACEHOLDER, TENSOR, Block, Program, Statement
 from irgraph.backends.pytorch.syntax import call, is_primary
 
@@ -101,7 +101,7 @@ class _Method:
         self._reads = Counter(name for statement in statements for name in statement.reads)
         self._writes = Counter(name for statement in statements for name in statement.targets)
         self._statements = self._nested(statements)
-        self._namespace = Namespace([*_GLOBALS, *program.helpers])
+        self._namespace = namespace([*_GLOBALS, *program.helpers])
         self._names: dict[str, str] = {}
         self._name_variables(named_inputs)
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from irgraph import ops
+from irgraph.backends.common.names import Namespace
 from irgraph.backends.pytorch import names
 from irgraph.backends.pytorch.layers import BUFFERS, LayerTensor, TorchLayer, torch_layer
-from irgraph.backends.pytorch.names import Namespace
 from irgraph.backends.pytorch.syntax import as_tuple, call, dtype_option
 from irgraph.ir.axes import is_identity, permute
 from irgraph.ir.graph import Graph, Origin
@@ -38,7 +38,7 @@ class ModuleClass:
     name: str
     path: tuple[str, ...]
     """The attributes that lead here from the model."""
-    attributes: Namespace = field(default_factory=lambda: Namespace(names.MODULE_ATTRIBUTES))
+    attributes: Namespace = field(default_factory=lambda: names.namespace(names.MODULE_ATTRIBUTES))
     constructor: list[str] = field(default_factory=list)
     methods: dict[tuple[str, ...], str] = field(default_factory=dict)
     """The name of each method, by its lines without the name."""
@@ -73,7 +73,7 @@ class ModuleTree:
         self.tensors: dict[str, Tensor] = {}
         self.ties: list[str] = []
         """Statements for the end of the model's constructor."""
-        self._class_names = Namespace(_GLOBAL_CLASSES)
+        self._class_names = names.namespace(_GLOBAL_CLASSES)
         self._stored: dict[Hashable, list[_Stored]] = defaultdict(list)
         self._declared: dict[Hashable, str] = {}
         self._layer_names: dict[ModuleClass, dict[Origin, str]] = defaultdict(dict)

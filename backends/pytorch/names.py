@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from irgraph.backends.common.names import Namespace
 from irgraph.ir.graph import Origin
 
 MODULE_ATTRIBUTES = frozenset(
@@ -29,21 +30,8 @@ _LONGEST_VARIABLE = 32
 _CALL_WRAPPERS = re.compile(r"(^|/)(Stateful)?PartitionedCall(?=/)")
 
 
-class Namespace:
-    """Hands out each identifier once."""
-
-    def __init__(self, reserved: Iterable[str] = ()) -> None:
-        self._taken = {*reserved, *keyword.kwlist}
-        self._counts: dict[str, int] = {}
-
-    def claim(self, name: str) -> str:
-        """`name`, or if that is taken, `name` with a number."""
-        unique = name
-        while unique in self._taken:
-            self._counts[name] = self._counts.get(name, 1) + 1
-            unique = f"{name}_{self._counts[name]}"
-        self._taken.add(unique)
-        return unique
+def namespace(reserved: Iterable[str] = ()) -> Namespace:
+    return Namespace([*reserved, *keyword.kwlist], first=2)
 
 
 def identifier(text: str, fallback: str = "layer", longest: int = _LONGEST_ATTRIBUTE) -> str:

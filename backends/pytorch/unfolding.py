@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from irgraph import ops
 from irgraph.backends.pytorch.layers import torch_layer
-from irgraph.backends.pytorch.legality import objection
 from irgraph.backends.pytorch.modules import is_trainable
+from irgraph.backends.pytorch.ops import TABLE
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.op import Op
-from irgraph.passes.dead_code import RemoveDeadCode
+from irgraph.transform.dead_code import remove_dead_code
 from irgraph.transform.rewriting import Pass
 
 _LONGEST_FORMULA = 32
@@ -27,7 +27,7 @@ class UnfoldWeights(Pass):
                 continue
             if not any(torch_layer(user.op) for user in node.result.users):
                 graph.replace(node.result, _restore(graph, node, op, restored, _LONGEST_FORMULA))
-        RemoveDeadCode().run(graph)
+        remove_dead_code(graph)
 
 
 def _operands(formula: Op) -> list[ops.Constant]:
@@ -37,7 +37,7 @@ def _operands(formula: Op) -> list[ops.Constant]:
 def _is_computed(constant: ops.Constant, depth: int) -> bool:
     """Whether ops that PyTorch has lead from a trainable weight to this constant."""
     formula = constant.data.formula
-    if constant.weight or formula is None or depth == 0 or objection(formula):
+    if constant.weight or formula is None or depth == 0 or TABLE.objection(formula):
         return False
     return any(is_trainable(each) or _is_computed(each, depth - 1) for each in _operands(formula))
 

@@ -18,6 +18,7 @@ __all__ = [
     "channels_last",
     "conflict",
     "invert",
+    "is_identity",
     "permutation_between",
     "permute",
     "spatial_axes",

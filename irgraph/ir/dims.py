@@ -29,10 +29,12 @@ __all__ = [
     "substitute",
     "symbol",
     "symbols",
+    "typical",
 ]
 
 T = TypeVar("T")
 
+_TYPICAL_SIZE = 224
 DATA_DEPENDENT = "$"
 """Starts the name of a size that an op computes. It may be 0; any other symbol is at least 1."""
 
@@ -90,7 +92,7 @@ class FreeSize:
 
     def __init__(self, terms: tuple[_Term, ...]) -> None:
         self._terms = terms
-        self._text = _spelled(terms)
+        self._text = _as_text(terms)
 
     @property
     def name(self) -> str | None:
@@ -286,7 +288,7 @@ def _terms(dim: Dim) -> tuple[_Term, ...]:
     return dim._terms if isinstance(dim, FreeSize) else (((), int(dim)),)
 
 
-def _spelled(terms: tuple[_Term, ...]) -> str:
+def _as_text(terms: tuple[_Term, ...]) -> str:
     text = ""
     for monomial, coefficient in terms:
         if abs(coefficient) > _MAX_COEFFICIENT or len(monomial) > _MAX_DEGREE:
@@ -441,3 +443,10 @@ class _Intervals:
 
     def maximum(self, left: _Interval, right: _Interval) -> _Interval:
         return max(left[0], right[0]), max(left[1], right[1])
+
+
+def typical(size: Dim) -> int:
+    """A guess at a size, for choices that affect speed and memory but never results."""
+    guess = substitute(size, dict.fromkeys(symbols(size), _TYPICAL_SIZE))
+    assert isinstance(guess, int)
+    return guess

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import networkx
 
 OpT = TypeVar("OpT", bound=Op)
+_WIDE = 16
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ class Value:
 class Node:
     """An op's place in a graph, with its results."""
 
-    __slots__ = ("_next", "_previous", "erased", "op", "origin", "results")
+    __slots__ = ("_draft", "_next", "_previous", "erased", "op", "origin", "results")
+    _draft: tuple[Op, dict[Value, list[int]]]
 
     def __init__(self, op: Op, origin: Origin | None) -> None:
         self.op = op
@@ -115,6 +117,24 @@ class Node:
         for value in op.operands:
             value._users[self] = None
 
+    @property
+    def _is_wide(self) -> bool:
+        return len(self.op.operands) > _WIDE
+
+    def _substitute(self, old: Value, new: Value) -> None:
+        if not self._is_wide:
+            self._set_op(self.op.map_operands(lambda value: new if value is old else value))
+            return
+        if type(self) is Node:
+            self._draft = self.op, {}
+            for place, value in enumerate(self.op.operands):
+                self._draft[1].setdefault(value, []).append(place)
+            self.__class__ = _DraftNode
+        places = self._draft[1].pop(old)
+        self._draft[1].setdefault(new, []).extend(places)
+        del old._users[self]
+        new._users[self] = None
+
     def _release_operands(self) -> None:
         for value in self.op.operands:
             value._users.pop(self, None)
@@ -122,6 +142,27 @@ class Node:
     def __repr__(self) -> str:
         types = ", ".join(str(value.type) for value in self.results)
         return f"{self.op.mnemonic} -> {types}" + (f" from {self.origin}" if self.origin else "")
+
+
+class _DraftNode(Node):
+    """A wide node whose operands are being replaced, one by one. Its op is rebuilt when it is read.
+
+    Rebuilding it for each operand would take quadratic time. This is a class of its own so that
+    `op` stays a plain attribute of every other node.
+    """
+
+    __slots__ = ()
+    _is_wide = True
+
+    @property
+    def op(self) -> Op:  # type: ignore[override]
+        stale, places = self._draft
+        by_place = {place: value for value, each in places.items() for place in each}
+        operands = (by_place[place] for place in range(len(by_place)))
+        node: Node = self
+        node.__class__ = Node
+        node.op = stale.map_operands(lambda _: next(operands))
+        return node.op
 
 
 @dataclass(frozen=True)
@@ -204,7 +245,7 @@ class Graph:
                 new.type = TensorType(old.dtype, shape, merge_labels(old.type.axes, new.type.axes))
         for user in old.users:
             if user is not except_in:
-                user._set_op(user.op.map_operands(lambda value: new if value is old else value))
+                user._substitute(old, new)
 
     def walk(self) -> Iterator[Node]:
         """Every node, those inside loops included."""

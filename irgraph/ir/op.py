@@ -13,13 +13,16 @@ from irgraph.errors import IRError, RunError
 from irgraph.ir import dims
 from irgraph.ir.axes import Permutation, conflict
 from irgraph.ir.dims import Dim, FreeSize
-from irgraph.ir.types import Array, TensorType
+from irgraph.ir.types import Array, DType, TensorType
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Graph, Value
     from irgraph.transform.builder import Builder
 
 Move: TypeAlias = "Callable[[Value], Value]"
+
+STEP_WORK = 1 << 10
+"""What one call of NumPy costs, in elements, however small its arrays are."""
 
 OPS: dict[str, type[Op]] = {}
 """Every op class by its name in the text form, those of plugins included."""
@@ -59,27 +62,27 @@ class Op:
     """The name in the text form: by default the class's, in snake case."""
     foldable: ClassVar[bool] = True
     """Whether the op may be replaced by its value when all its operands are constants."""
+    bounded: ClassVar[bool] = False
+    """Whether moderate operands always give moderate results, unlike Exp, Div or a long sum."""
 
     def __init_subclass__(cls, *, abstract: bool = False, mnemonic: str = "") -> None:
         cls.mnemonic = mnemonic or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
         if abstract:
             return
         taken = OPS.get(cls.mnemonic)
-        if taken is not None and taken.__module__.startswith("irgraph."):
+        if taken is not None and is_built_in(taken):
             raise IRError(f"the op name {cls.mnemonic!r} is built in; pass another as mnemonic=")
         OPS[cls.mnemonic] = cls
 
     def infer(self) -> TensorType | tuple[TensorType, ...]:
         """The type of each result. Raises `IRError` if the operands do not fit."""
-        from irgraph.transform.evaluation import expand
-
-        return tuple(value.type for value in expand(self).outputs)
+        return tuple(value.type for value in _expand(self).outputs)
 
     def evaluate(self, env: Env) -> Array | tuple[Array, ...]:
         """The results, computed with NumPy."""
-        from irgraph.transform.evaluation import expand, run
+        from irgraph.ir.evaluation import run
 
-        return tuple(run(expand(self), [env[value] for value in self.operands], env.symbols))
+        return tuple(run(_expand(self), [env[value] for value in self.operands], env.symbols))
 
     def evaluate_sizes(self, env: Env) -> Array | None:
         """The result for object arrays of free sizes, if it can be had at compile time."""
@@ -100,6 +103,25 @@ class Op:
         """The order in which the op reads an operand, by the operand's field."""
         return {}
 
+    def multiply_adds(self) -> Dim:
+        """How many products the op sums, if it is a layer of the kind that holds weights."""
+        return 0
+
+    def flops(self) -> Dim:
+        """A multiply-add counts as two, moving data as none, and anything else as one a result."""
+        return 2 * self.multiply_adds() or (result_types(self)[0].size if self.operands else 0)
+
+    def work(self) -> Dim:
+        """Roughly how many elements `evaluate` handles, besides those of its results."""
+        is_composite = type(self).decompose is not Op.decompose
+        read = sum(value.type.size for value in self.operands)
+        return read + (graph_work(_expand(self)) if is_composite else 0)
+
+    @property
+    def computing_dtype(self) -> DType:
+        """The type of the elements that the op works on, as opposed to conditions and indices."""
+        return (self.operands or result_types(self))[0].dtype
+
     @property
     def defined_symbols(self) -> tuple[str, ...]:
         """The data-dependent sizes that this op brings into being, as axes of its results."""
@@ -112,6 +134,13 @@ class Op:
 
     def map_regions(self, function: Callable[[Graph], Graph]) -> Self:
         return self
+
+    def trimmed(self, used: Sequence[bool]) -> tuple[Op, list[int]] | None:
+        """A cheaper op for just the `used` results, and which of the results it has.
+
+        It may take over this op's regions. None if nothing can be left out.
+        """
+        return None
 
     @classmethod
     @cache
@@ -157,6 +186,25 @@ class Op:
         """State one part of the type rule."""
         if not condition:
             raise IRError(expectation)
+
+
+def is_built_in(definition: object) -> bool:
+    """Whether a class or function is irgraph's own, and not a plugin's."""
+    return definition.__module__.partition(".")[0] == "irgraph"
+
+
+def _expand(op: Op) -> Graph:
+    # The one import from a higher layer: a composite op is made of the ops that a builder emits.
+    from irgraph.transform.builder import expand
+
+    return expand(op)
+
+
+def graph_work(graph: Graph) -> Dim:
+    return sum(
+        STEP_WORK + node.op.work() + sum(value.type.size for value in node.results)
+        for node in graph
+    )
 
 
 def _is_operand(field: dataclasses.Field[Any]) -> bool:

@@ -49,7 +49,7 @@ class Tensor:
         self.work = work
         self.identity: Hashable = object()
         self.formula: Op | None = None
-        """The op that was folded into this tensor, for a target that trains its operands."""
+        """The op that was folded into this tensor, if it stems from weights or integer levels."""
         self._load = load
 
     @classmethod
@@ -64,20 +64,18 @@ class Tensor:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.numpy.itemsize
+        return self.size * self.dtype.bits // 8
 
     def load(self) -> Array:
         """The numbers, as a read-only array that need not be contiguous."""
-        array = np.asarray(self._load(), self.dtype.numpy).view()
+        array = self.dtype.convert(self._load()).view()
         array.flags.writeable = False
         return array
 
     def chunks(self) -> Iterator[memoryview]:
         """The little-endian, row-major bytes, a strip at a time."""
-        little_endian = self.dtype.numpy.newbyteorder("<")
         for block in _blocks(self.load()) if self.size else ():
-            gathered = block if block.flags.c_contiguous else block.copy("K")
-            yield np.ascontiguousarray(gathered, little_endian).reshape(-1).view(np.uint8).data
+            yield self.dtype.encode(block if block.flags.c_contiguous else block.copy("K")).data
 
     def __repr__(self) -> str:
         return f"Tensor({self.dtype}{list(self.shape)})"
@@ -128,7 +126,7 @@ class MappedFile:
 
         def load() -> Array:
             array = np.frombuffer(self.view(offset, length), stored).reshape(shape)
-            # A mapping holds a file descriptor, which is too dear for a small array.
+            # Copy small arrays, so that they hold no file descriptor.
             return array.copy() if length <= 1 << 16 else array
 
         return Tensor(DType.of(stored), shape, load)

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from irgraph.errors import IRError, UnsupportedError
 from irgraph.ir import dims
@@ -22,8 +22,13 @@ _MAX_ELEMENTS = (1 << 63) - 1
 
 
 class DType(Enum):
-    """The type of a tensor's elements. Each value is the name that NumPy uses."""
+    """The type of a tensor's elements. Each value is the name that Keras and TensorFlow use.
 
+    `numpy` is the type that holds the elements in memory: float32 for bfloat16, and objects of
+    class `str` for strings. `bits` is what one takes in a file, or 0 where that varies.
+    """
+
+    BF16 = "bfloat16"
     F16 = "float16"
     F32 = "float32"
     F64 = "float64"
@@ -36,11 +41,18 @@ class DType(Enum):
     U32 = "uint32"
     U64 = "uint64"
     BOOL = "bool"
+    STRING = "string"
 
     def __init__(self, name: str) -> None:
-        self.numpy: np.dtype[Any] = np.dtype(name)
-        self.is_float = self.numpy.kind == "f"
-        self.is_integer = self.numpy.kind in "iu"
+        held_as = {"bfloat16": "float32", "string": "object"}.get(name, name)
+        self.numpy: np.dtype[Any] = np.dtype(held_as)
+        self.is_float = "float" in name
+        self.is_integer = "int" in name
+        self.is_number = self.is_float or self.is_integer
+
+    @property
+    def bits(self) -> int:
+        return {"bfloat16": 16, "string": 0}.get(self.value, 8 * self.numpy.itemsize)
 
     @classmethod
     def of(cls, dtype: DTypeLike) -> DType:
@@ -50,11 +62,31 @@ class DType(Enum):
         except (KeyError, TypeError, ValueError):
             raise UnsupportedError(f"tensors of type {dtype} are not supported") from None
 
+    def convert(self, data: ArrayLike) -> Array:
+        """An array of the nearest elements of this type. One that fits is not copied."""
+        array = np.asarray(data, self.numpy)
+        if self is not DType.BF16:
+            return array
+        bits = np.atleast_1d(array).view(np.uint32)
+        ties_to_even = (bits + (0x7FFF + (bits >> 16 & 1))) & np.uint32(0xFFFF0000)
+        return np.where(np.isnan(array), np.nan, ties_to_even.view(np.float32).reshape(array.shape))
+
+    def encode(self, array: Array) -> Array:
+        """The bytes that store these elements: little-endian, in row-major order."""
+        flat = np.ascontiguousarray(array, self.numpy.newbyteorder("<")).reshape(-1)
+        return (flat.view("<u2")[1::2].copy() if self is DType.BF16 else flat).view(np.uint8)
+
+    def decode(self, stored: bytes | memoryview) -> Array:
+        """The inverse of `encode`."""
+        if self is DType.BF16:
+            return (np.frombuffer(stored, "<u2").astype(np.uint32) << 16).view(np.float32)
+        return np.frombuffer(stored, self.numpy.newbyteorder("<"))
+
     def __str__(self) -> str:
         return self.name.lower()
 
 
-_BY_NUMPY = {member.numpy: member for member in DType}
+_BY_NUMPY = {member.numpy: member for member in DType if member.numpy.name == member.value}
 
 
 @dataclass(frozen=True, init=False, repr=False, slots=True)

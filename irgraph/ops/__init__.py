@@ -96,6 +96,7 @@ from irgraph.ops.movement import (
     Transpose,
 )
 from irgraph.ops.normalization import LRN, BatchNorm, GroupNorm, LayerNorm, ScaleBias
+from irgraph.ops.quantization import Dequantize, Quantize
 from irgraph.ops.recurrent import GRU, LSTM, RNN, Recurrent
 from irgraph.ops.reductions import (
     AlongAxis,
@@ -153,6 +154,7 @@ __all__ = [
     "CumSum",
     "Dense",
     "DepthToSpace",
+    "Dequantize",
     "Div",
     "Dropout",
     "Einsum",
@@ -198,6 +200,7 @@ __all__ = [
     "PadMode",
     "Pool",
     "Pow",
+    "Quantize",
     "Range",
     "Rearrangement",
     "Recurrent",

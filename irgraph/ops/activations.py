@@ -21,12 +21,16 @@ if TYPE_CHECKING:
 class Relu(Unary):
     """max(x, 0)."""
 
+    bounded = True
+
     def evaluate(self, env: Env) -> Array:
         return np.asarray(np.maximum(env[self.x], 0))
 
 
 class Sigmoid(Unary):
     """1 / (1 + exp(-x))."""
+
+    bounded = True
 
     def evaluate(self, env: Env) -> Array:
         return np.asarray(1 / (1 + np.exp(-env[self.x])))
@@ -39,6 +43,8 @@ class Clip(Unary):
     low: float = -math.inf
     high: float = math.inf
 
+    bounded = True
+
     def decompose(self, b: Builder) -> Value:
         raised = self.x if self.low == -math.inf else b.maximum(self.x, self.low)
         return raised if self.high == math.inf else b.minimum(raised, self.high)
@@ -50,6 +56,8 @@ class LeakyRelu(Unary):
 
     alpha: float
 
+    bounded = True
+
     def decompose(self, b: Builder) -> Value:
         return b.emit(PRelu(self.x, b.like(self.alpha, self.x.dtype)))
 
@@ -60,6 +68,8 @@ class PRelu(Elementwise, mnemonic="prelu"):
 
     x: Value
     slope: Value
+
+    bounded = True
 
     def infer(self) -> TensorType:
         self.require(self.x.dtype.is_float and self.slope.dtype is self.x.dtype, "wrong dtype")
@@ -78,6 +88,8 @@ class Elu(Unary):
 
     alpha: float = 1.0
 
+    bounded = True
+
     def decompose(self, b: Builder) -> Value:
         negative = b.mul(b.emit(Expm1(b.minimum(self.x, 0))), self.alpha)
         return b.add(b.emit(Relu(self.x)), negative)
@@ -85,6 +97,8 @@ class Elu(Unary):
 
 class Selu(Unary):
     """The self-normalising ELU."""
+
+    bounded = True
 
     def decompose(self, b: Builder) -> Value:
         return b.mul(b.emit(Elu(self.x, 1.6732632423543772)), 1.0507009873554805)
@@ -97,6 +111,8 @@ class HardSigmoid(Unary):
     alpha: float = 1 / 6
     beta: float = 0.5
 
+    bounded = True
+
     def decompose(self, b: Builder) -> Value:
         return b.emit(Clip(b.add(b.mul(self.x, self.alpha), self.beta), 0.0, 1.0))
 
@@ -104,12 +120,16 @@ class HardSigmoid(Unary):
 class HardSwish(Unary):
     """x * clip(x / 6 + 0.5, 0, 1)."""
 
+    bounded = True
+
     def decompose(self, b: Builder) -> Value:
         return b.mul(self.x, b.emit(HardSigmoid(self.x)))
 
 
 class Swish(Unary):
     """x * sigmoid(x), also called SiLU."""
+
+    bounded = True
 
     def decompose(self, b: Builder) -> Value:
         return b.mul(self.x, b.emit(Sigmoid(self.x)))
@@ -127,6 +147,8 @@ class Softplus(Unary):
 class Softsign(Unary):
     """x / (1 + |x|)."""
 
+    bounded = True
+
     def decompose(self, b: Builder) -> Value:
         return b.div(self.x, b.add(b.emit(Abs(self.x)), 1))
 
@@ -143,6 +165,8 @@ class Gelu(Unary):
     """x times the normal distribution function of x, or that function's tanh approximation."""
 
     approximate: bool = False
+
+    bounded = True
 
     def decompose(self, b: Builder) -> Value:
         x = self.x

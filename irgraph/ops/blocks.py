@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 class _ChannelBlocks(Spatial, abstract=True):
     block: int
 
+    bounded = True
+
     def _check(self) -> None:
         self._check_layout()
         self.require(self.x.rank == 4 and self.block > 0, "x is an image, and block is positive")

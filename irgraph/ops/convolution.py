@@ -86,6 +86,9 @@ class Conv(Convolution):
         check_vector(self, "bias", self.bias, self.x, self.weight_size("O"))
         return self._result_type(self.weight_size("O"), self._output_sizes())
 
+    def multiply_adds(self) -> Dim:
+        return self.x.shape[0] * dims.product(self._output_sizes()) * self.weight.type.size
+
     def evaluate(self, env: Env) -> Array:
         weight = self._weight_array(env)
         matrices = weight.reshape(*weight.shape[:-1], self.groups, -1).swapaxes(-3, -2)
@@ -127,6 +130,9 @@ class ConvTranspose(Convolution):
         per_axis = zip(self.spatial_shape, self.windows, *self.borders(), strict=True)
         sizes = [(n - 1) * w.stride + w.span + extra - sum(cut) for n, w, cut, extra in per_axis]
         return self._result_type(channels, sizes)
+
+    def multiply_adds(self) -> Dim:
+        return self.x.shape[0] * dims.product(self.spatial_shape) * self.weight.type.size
 
     def evaluate(self, env: Env) -> Array:
         x, weight = self._to_channels_last(env[self.x]), self._weight_array(env)
@@ -193,6 +199,11 @@ class Pool(Sliding, abstract=True):
     """Combines each window of each channel. A pad is narrower than the kernel."""
 
     kernel: tuple[int, ...]
+
+    bounded = True
+
+    def flops(self) -> Dim:
+        return super().flops() * dims.product(self.kernel)
 
     @property
     def windows(self) -> tuple[Window, ...]:

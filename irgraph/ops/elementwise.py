@@ -29,6 +29,9 @@ class Elementwise(Op, abstract=True):
     def permuted(self, perm: Permutation, move: Move) -> Op:
         return self.map_operands(move)
 
+    def work(self) -> Dim:
+        return 0
+
     def _broadcast_type(self, dtype: DType) -> TensorType:
         types = [value.type for value in self.operands]
         shape = broadcast_shapes(*(type.shape for type in types))
@@ -58,6 +61,7 @@ class Neg(Unary):
     """-x."""
 
     function, takes_integers = np.negative, True
+    bounded = True
 
     def evaluate_sizes(self, env: Env) -> Array:
         return np.asarray(-env[self.x], object)
@@ -67,6 +71,7 @@ class Abs(Unary):
     """|x|."""
 
     function, takes_integers = np.abs, True
+    bounded = True
 
 
 class Sign(Unary):
@@ -195,6 +200,7 @@ class Tanh(Unary):
     """The hyperbolic tangent."""
 
     function = np.tanh
+    bounded = True
 
 
 class Erf(Unary):
@@ -220,10 +226,11 @@ class Cast(Unary):
     dtype: DType
 
     def infer(self) -> TensorType:
+        self.require(DType.STRING not in (self.x.dtype, self.dtype), "strings are not numbers")
         return self.x.type.with_dtype(self.dtype)
 
     def evaluate(self, env: Env) -> Array:
-        return env[self.x].astype(self.dtype.numpy)
+        return self.dtype.convert(env[self.x])
 
     def evaluate_sizes(self, env: Env) -> Array | None:
         return env[self.x] if self.dtype in (DType.I32, DType.I64) else None
@@ -244,7 +251,7 @@ class Binary(Elementwise, abstract=True):
         return self._broadcast_type(self._result_dtype())
 
     def _result_dtype(self) -> DType:
-        self.require(self.x.dtype is not DType.BOOL, "the operands must be numbers")
+        self.require(self.x.dtype.is_number, "the operands must be numbers")
         return self.x.dtype
 
     def required_axes(self) -> dict[str, str]:
@@ -267,18 +274,21 @@ class Add(Binary):
     """x + y."""
 
     function, on_sizes = np.add, operator.add
+    bounded = True
 
 
 class Sub(Binary):
     """x - y."""
 
     function, on_sizes = np.subtract, operator.sub
+    bounded = True
 
 
 class Mul(Binary):
     """x * y."""
 
     function, on_sizes = np.multiply, operator.mul
+    bounded = True
 
 
 def _divide(x: Array, y: Array) -> Array:
@@ -329,12 +339,14 @@ class Maximum(Binary):
     """The greater of x and y."""
 
     function, on_sizes = np.maximum, dims.maximum
+    bounded = True
 
 
 class Minimum(Binary):
     """The lesser of x and y."""
 
     function, on_sizes = np.minimum, dims.minimum
+    bounded = True
 
 
 class Atan2(Binary):
@@ -419,6 +431,12 @@ class Where(Elementwise):
     condition: Value
     x: Value
     y: Value
+
+    bounded = True
+
+    @property
+    def computing_dtype(self) -> DType:
+        return self.x.dtype
 
     def infer(self) -> TensorType:
         self.require(self.condition.dtype is DType.BOOL, "the condition must be boolean")

@@ -10,6 +10,7 @@ import numpy as np
 from irgraph.errors import IRError
 from irgraph.ir import dims
 from irgraph.ir.axes import Permutation
+from irgraph.ir.dims import Dim
 from irgraph.ir.op import Env, Move, Op
 from irgraph.ir.types import Array, DType, TensorType
 from irgraph.ops.constants import Range
@@ -19,8 +20,20 @@ if TYPE_CHECKING:
     from irgraph.transform.builder import Builder
 
 
+class Copying(Op, abstract=True):
+    """An op that computes nothing: each element of its result is a copy."""
+
+    bounded = True
+
+    def flops(self) -> Dim:
+        return 0
+
+    def work(self) -> Dim:
+        return 0
+
+
 @dataclass(frozen=True)
-class _Lookup(Op, abstract=True):
+class _Lookup(Copying, abstract=True):
     x: Value
     indices: Value
 

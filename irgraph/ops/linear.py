@@ -11,13 +11,15 @@ import numpy as np
 from irgraph.ir import dims
 from irgraph.ir.axes import UNLABELLED
 from irgraph.ir.dims import Dim
-from irgraph.ir.op import Env, Op
+from irgraph.ir.op import Env, Op, result_types
 from irgraph.ir.types import Array, TensorType, broadcast_shapes
 from irgraph.ops.reductions import ReduceSum
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
     from irgraph.transform.builder import Builder
+
+_BLAS_SPEEDUP = 16
 
 
 def check_vector(op: Op, name: str, vector: Value | None, like: Value, size: Dim) -> None:
@@ -44,6 +46,13 @@ class MatMul(Op, mnemonic="matmul"):
     def evaluate(self, env: Env) -> Array:
         return np.asarray(env[self.x] @ env[self.y])
 
+    def multiply_adds(self) -> Dim:
+        return result_types(self)[0].size * self.x.shape[-1]
+
+    def work(self) -> Dim:
+        speedup = _BLAS_SPEEDUP if self.x.dtype.is_float else 1
+        return super().work() + self.multiply_adds() // speedup
+
 
 @dataclass(frozen=True)
 class Dense(Op):
@@ -68,6 +77,9 @@ class Dense(Op):
         leading = x.axes[:-1]
         label = UNLABELLED if "C" in leading else "C"
         return TensorType(x.dtype, (*x.shape[:-1], units), leading + label)
+
+    def multiply_adds(self) -> Dim:
+        return dims.product(self.x.shape[:-1]) * self.weight.type.size
 
     def decompose(self, b: Builder) -> Value:
         product = b.emit(MatMul(self.x, b.reorder(self.weight, self.weight_layout, "IO")))
@@ -108,6 +120,11 @@ class Einsum(Op):
     def evaluate(self, env: Env) -> Array:
         arrays = (env[value] for value in self.values)
         return np.asarray(np.einsum(self.equation, *arrays, optimize=True))
+
+    def multiply_adds(self) -> Dim:
+        terms = zip(self.equation.partition("->")[0].split(","), self.values, strict=True)
+        extents = {c: n for term, value in terms for c, n in zip(term, value.shape, strict=True)}
+        return (len(self.values) - 1) * dims.product(extents.values())
 
     def decompose(self, b: Builder) -> Value:
         inputs, arrow, output = self.equation.partition("->")

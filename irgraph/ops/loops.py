@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import compress
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from irgraph.ir import dims
 from irgraph.ir.axes import UNLABELLED
-from irgraph.ir.op import Env, Op
+from irgraph.ir.dims import Dim
+from irgraph.ir.evaluation import run
+from irgraph.ir.op import Env, Op, graph_work
 from irgraph.ir.types import Array, TensorType
 
 if TYPE_CHECKING:
@@ -66,8 +69,6 @@ class Scan(Op):
         self.require(fits, f"the body must {verb} {types}, not {[v.type for v in values]}")
 
     def evaluate(self, env: Env) -> tuple[Array, ...]:
-        from irgraph.transform.evaluation import run
-
         states = [env[value] for value in self.states]
         captures = [env[value] for value in self.captures]
         length = len(env[self.sequences[0]])
@@ -82,3 +83,48 @@ class Scan(Op):
             for stack, output in zip(stacks, results[len(states) :], strict=True):
                 stack[step] = output
         return (*states, *stacks)
+
+    def flops(self) -> Dim:
+        return self.sequences[0].shape[0] * sum(node.op.flops() for node in self.body)
+
+    def work(self) -> Dim:
+        return super().work() + self.sequences[0].shape[0] * graph_work(self.body)
+
+    def trimmed(self, used: Sequence[bool]) -> tuple[Scan, list[int]] | None:
+        count = len(self.states)
+        first_capture = count + len(self.sequences)
+        updates = dict(zip(self.body.inputs[:count], self.body.outputs, strict=False))
+        wanted = [*compress(updates, used), *compress(self.body.outputs, used)]
+        takes = _needed_inputs(self.body, wanted, updates)
+        # The length of a loop is that of its sequences, so one must stay.
+        takes[count] |= not any(takes[count:first_capture])
+        gives = [*takes[:count], *used[count:]]
+        if all(takes) and all(gives):
+            return None
+        _cut_down(self.body, takes, gives)
+        loop = replace(
+            self,
+            states=tuple(compress(self.states, takes)),
+            sequences=tuple(compress(self.sequences, takes[count:])),
+            captures=tuple(compress(self.captures, takes[first_capture:])),
+        )
+        return loop, list(compress(range(len(gives)), gives))
+
+
+def _needed_inputs(body: Graph, wanted: list[Value], updates: dict[Value, Value]) -> list[bool]:
+    """Which inputs the wanted values depend on, in this turn or through `updates` in any other."""
+    found: set[Value] = set()
+    # A data-dependent size is used by name, so whatever defines one may be needed.
+    pending = [*wanted, *(node.result for node in body if node.op.defined_symbols)]
+    while pending:
+        value = pending.pop()
+        if value not in found:
+            found.add(value)
+            pending += value.node.op.operands if value.node else ()
+            pending += [updates[value]] if value in updates else ()
+    return [value in found for value in body.inputs]
+
+
+def _cut_down(body: Graph, takes: Sequence[bool], gives: Sequence[bool]) -> None:
+    body.set_outputs(dict(compress(zip(body.output_names, body.outputs, strict=True), gives)))
+    body.inputs = list(compress(body.inputs, takes))

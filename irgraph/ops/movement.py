@@ -12,10 +12,10 @@ import numpy as np
 from irgraph.ir import dims
 from irgraph.ir.axes import UNLABELLED, Permutation, merge_labels, permute
 from irgraph.ir.dims import Dim, Shape
-from irgraph.ir.op import Env, Move, Op
+from irgraph.ir.op import Env, Move
 from irgraph.ir.types import Array, TensorType, broadcast_shapes
 from irgraph.ops.constants import Range
-from irgraph.ops.indexing import Gather
+from irgraph.ops.indexing import Copying, Gather
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 PadMode: TypeAlias = Literal["constant", "reflect", "symmetric", "edge"]
 
 
-class Movement(Op, abstract=True):
+class Movement(Copying, abstract=True):
     """An op that never looks at the elements, and so moves free sizes as well as numbers."""
 
     def evaluate_sizes(self, env: Env) -> Array:
@@ -243,7 +243,7 @@ def slice_extent(size: Dim, start: Dim | None, stop: Dim | None, step: int) -> t
 
 
 @dataclass(frozen=True)
-class Pad(Op):
+class Pad(Copying):
     """Adds (before, after) cells on each axis, filled as by `numpy.pad`."""
 
     x: Value

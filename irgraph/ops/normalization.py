@@ -43,6 +43,8 @@ class ScaleBias(_PerChannel):
     scale: Value
     bias: Value
 
+    bounded = True
+
     def decompose(self, b: Builder) -> Value:
         scale, bias = (b.along(v, self.axis, self.x.rank) for v in (self.scale, self.bias))
         return b.add(b.mul(self.x, scale), bias)
@@ -85,6 +87,8 @@ class LayerNorm(Op):
     bias: Value | None = None
     axis: int = field(kw_only=True)
     epsilon: float = field(kw_only=True)
+
+    bounded = True
 
     def infer(self) -> TensorType:
         self.require(self.x.dtype.is_float, "x must hold floats")

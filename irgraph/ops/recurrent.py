@@ -153,6 +153,10 @@ class Recurrent(Op, abstract=True):
         states = (state.with_axes("NC") for _ in self.initial_states)
         return TensorType(dtype, (batch, length, self.units), NTC), *states
 
+    def multiply_adds(self) -> Dim:
+        weights = self.weight.type.size + self.recurrent_weight.type.size
+        return self.x.shape[0] * self.x.shape[1] * weights
+
     def decompose(self, b: Builder) -> Sequence[Value]:
         shape = (self.x.shape[0], self.units)
         states = [

@@ -33,13 +33,16 @@ class Reduce(Op, abstract=True):
     def infer(self) -> TensorType:
         existing = tuple(axis for axis in range(self.x.rank) if axis in self.axes)
         self.require(self.axes and self.axes == existing, "axes must be axes of x, in rising order")
-        self.require(self.x.dtype is not DType.BOOL, "x must hold numbers")
+        self.require(self.x.dtype.is_number, "x must hold numbers")
         return self.x.type.with_sizes(dict.fromkeys(self.axes, 1))
 
     def evaluate(self, env: Env) -> Array:
         x = env[self.x]
         wide = x.astype(np.float64) if x.dtype.kind == "f" else x
         return np.asarray(type(self).function(wide, self.axes, keepdims=True))
+
+    def flops(self) -> Dim:
+        return self.x.type.size
 
     def evaluate_sizes(self, env: Env) -> Array | None:
         return self.evaluate(env) if self.exact_on_sizes else None
@@ -58,10 +61,12 @@ class ReduceMean(Reduce):
     """The mean. That of integers is truncated toward zero."""
 
     function = np.mean
+    bounded = True
 
     def decompose(self, b: Builder) -> Value:
         count = dims.product(self.x.shape[axis] for axis in self.axes)
-        return b.div(b.emit(ReduceSum(self.x, self.axes)), count)
+        x = b.cast(self.x, DType.I64) if self.x.dtype.is_integer else self.x
+        return b.cast(b.div(b.emit(ReduceSum(x, self.axes)), count), self.x.dtype)
 
 
 class ReduceProd(Reduce):
@@ -74,12 +79,14 @@ class ReduceMax(Reduce):
     """The greatest element."""
 
     function = np.max
+    bounded = True
 
 
 class ReduceMin(Reduce):
     """The least element."""
 
     function = np.min
+    bounded = True
 
 
 @dataclass(frozen=True)
@@ -91,8 +98,11 @@ class AlongAxis(Op, abstract=True):
 
     def infer(self) -> TensorType:
         self.require(0 <= self.axis < self.x.rank, f"there is no axis {self.axis}")
-        self.require(self.x.dtype is not DType.BOOL, "x must hold numbers")
+        self.require(self.x.dtype.is_number, "x must hold numbers")
         return self.x.type
+
+    def flops(self) -> Dim:
+        return self.x.type.size
 
     def permuted(self, perm: Permutation, move: Move) -> Self:
         return replace(self, x=move(self.x), axis=perm.index(self.axis))
@@ -124,6 +134,8 @@ class ArgMin(ArgReduce):
 
 class Softmax(AlongAxis):
     """exp(x), scaled to sum to 1."""
+
+    bounded = True
 
     def decompose(self, b: Builder) -> Value:
         powers = b.emit(Exp(_below_peak(b, self)))
@@ -168,7 +180,7 @@ class TopK(Op):
     k: Dim
 
     def infer(self) -> tuple[TensorType, TensorType]:
-        self.require(self.x.rank and self.x.dtype is not DType.BOOL, "x must hold lines of numbers")
+        self.require(self.x.rank and self.x.dtype.is_number, "x must hold lines of numbers")
         self.require(not dims.always_at_most(self.x.shape[-1] + 1, self.k), "k exceeds the axis")
         values = self.x.type.with_sizes({self.x.rank - 1: self.k})
         return values, values.with_dtype(DType.I64)

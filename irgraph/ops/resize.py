@@ -49,6 +49,8 @@ class Resize(Spatial):
     cubic_a: float = -0.5
     clamp: bool = False
 
+    bounded = True
+
     def infer(self) -> TensorType:
         self._check_layout()
         self.require(

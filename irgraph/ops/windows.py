@@ -12,7 +12,7 @@ import numpy as np
 from irgraph.ir import dims
 from irgraph.ir.axes import channels_first, channels_last, permutation_between, spatial_axes
 from irgraph.ir.dims import Dim, Shape
-from irgraph.ir.op import Op
+from irgraph.ir.op import STEP_WORK, Op, result_types
 from irgraph.ir.types import Array, TensorType
 
 if TYPE_CHECKING:
@@ -111,6 +111,14 @@ class Sliding(Spatial, abstract=True):
         if self.pads == "same":
             return tuple(map(Window.same_pads, self.windows, sizes))
         return ((0, 0),) * len(sizes) if self.pads == "valid" else self.pads
+
+    def work(self) -> Dim:
+        pads = self.pads_for(self.spatial_shape)
+        padded = (size + sum(pair) for size, pair in zip(self.spatial_shape, pads, strict=True))
+        positions = self.x.shape[0] * dims.product(padded)
+        cells = result_types(self)[0].size + positions * self.channels
+        taps = dims.product(window.kernel for window in self.windows)
+        return taps * (STEP_WORK + cells) + self.multiply_adds()
 
     def _check_windows(self, *attributes: tuple[int, ...]) -> None:
         self._check_layout()

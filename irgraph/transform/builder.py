@@ -79,8 +79,11 @@ class Builder:
         if isinstance(data, Tensor):
             value = self.emit(ops.Constant(data, weight))
             return value if dtype is None else self.cast(value, dtype)
-        array = np.asarray(data, None if dtype is None else dtype.numpy)
-        if dtype is None and array.dtype.kind == "f" and not hasattr(data, "dtype"):
+        if dtype is not None:
+            array = dtype.convert(data)
+            return self.emit(ops.Constant(Tensor(dtype, array.shape, lambda: array), weight))
+        array = np.asarray(data)
+        if array.dtype.kind == "f" and not hasattr(data, "dtype"):
             array = array.astype(np.float32)
         return self.emit(ops.Constant(Tensor.of(array), weight))
 
@@ -258,34 +261,50 @@ class Builder:
 
         `step` may use values from outside the loop, which are passed in for it.
         """
-        body = _BodyBuilder(Graph("step"), None, self.origin, relabel=True)
-        previous = [body.graph.add_input(f"state{i}", v.type) for i, v in enumerate(states)]
+        body = self.region("step")
+        previous = [body.input(f"state{i}", value.type) for i, value in enumerate(states)]
         elements = [
-            body.graph.add_input(f"element{i}", ops.Scan.element_type(value.type))
+            body.input(f"element{i}", ops.Scan.element_type(value.type))
             for i, value in enumerate(sequences)
         ]
         updated, outputs = step(body, previous, elements)
-        body.graph.set_outputs(
-            {f"next{i}": body.inside(value) for i, value in enumerate(updated)}
-            | {f"output{i}": body.inside(value) for i, value in enumerate(outputs)}
-        )
+        body.close(next=updated, output=outputs)
         loop = ops.Scan(tuple(states), tuple(sequences), tuple(body.captures), body.graph, reverse)
         results = self.emit_all(loop)
         return results[: len(states)], results[len(states) :]
 
+    def region(self, name: str) -> RegionBuilder:
+        """A builder for the body of an op that this one is about to emit."""
+        return RegionBuilder(name, self)
 
-class _BodyBuilder(Builder):
-    """Keeps a loop's body closed: outer constants are copied in, and other values passed in."""
 
-    def __init__(self, *arguments: Any, relabel: bool) -> None:
-        super().__init__(*arguments, relabel=relabel)
+class RegionBuilder(Builder):
+    """Keeps a body closed: outer constants are copied in, and other outer values passed in.
+
+    The body's inputs are its own, and then one for each of `captures`.
+    """
+
+    def __init__(self, name: str, outer: Builder) -> None:
+        super().__init__(Graph(name), None, outer.origin, relabel=True)
+        self.graph.allowance = outer.graph.allowance
         self.captures: list[Value] = []
         self._twins: dict[Value, Value] = {}
+
+    def input(self, name: str, type: TensorType) -> Value:
+        value, inputs = self.graph.add_input(name, type), self.graph.inputs
+        inputs.insert(len(inputs) - 1 - len(self.captures), inputs.pop())
+        return value
+
+    def close(self, **outputs: Iterable[Value]) -> None:
+        """Set the body's outputs, each named by its keyword and a number."""
+        named = ((f"{key}{i}", v) for key, group in outputs.items() for i, v in enumerate(group))
+        self.graph.set_outputs({name: self.inside(value) for name, value in named})
 
     def emit_all(self, op: Op) -> tuple[Value, ...]:
         return super().emit_all(op.map_operands(self.inside))
 
     def inside(self, value: Value) -> Value:
+        """The body's counterpart of a value from any graph around it."""
         if value.graph is self.graph:
             return value
         if value not in self._twins:
@@ -295,6 +314,18 @@ class _BodyBuilder(Builder):
                 self._twins[value] = self.graph.add_input(f"outer{len(self.captures)}", value.type)
                 self.captures.append(value)
         return self._twins[value]
+
+
+def expand(op: Op) -> Graph:
+    """A composite op's decomposition, as a graph with an input for each operand."""
+    graph = Graph(op.mnemonic)
+    detached = op.map_operands(lambda value: graph.add_input("", value.type))
+    results = detached.decompose(Builder(graph, relabel=True))
+    if results is None:
+        raise IRError(f"{type(op).__name__} must define decompose, or both infer and evaluate")
+    values = [results] if isinstance(results, Value) else results
+    graph.set_outputs({str(index): value for index, value in enumerate(values)})
+    return graph
 
 
 def _first_dtype(*operands: Operand) -> DType:

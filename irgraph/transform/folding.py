@@ -20,7 +20,7 @@ from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, TensorType
 from irgraph.ops.constants import Constant, Sizes, constant_tensor, known_sizes
 from irgraph.ops.movement import Rearrangement
-from irgraph.transform.work import evaluation_work
+from irgraph.ops.quantization import Dequantize
 
 # A result may outgrow its operands, but not so far that a small file expands into a huge one.
 _ALWAYS_FOLDED_ELEMENTS = 1 << 18
@@ -53,7 +53,9 @@ def fold(op: Op, types: Sequence[TensorType], allowance: Allowance) -> list[Op] 
     limit = max(_ALWAYS_FOLDED_ELEMENTS, _GROWTH_LIMIT * sum(tensor.size for tensor in sources))
     if any(math.prod(size or 1 for size in shape) > limit for shape in shapes):
         return None
-    own_work = evaluation_work(op, types)
+    own_work = 1 + sum(map(math.prod, shapes)) + op.work()
+    if not isinstance(own_work, int):
+        return None  # A size that depends on the data could be anything.
     steps = 1 + sum(tensor.depth for tensor in sources)
     work = own_work + sum(tensor.work for tensor in sources if tensor.depth)
     results = [
@@ -67,7 +69,7 @@ def fold(op: Op, types: Sequence[TensorType], allowance: Allowance) -> list[Op] 
     for index, tensor in enumerate(results):
         tensor.identity = index, *recipe
     results = [_computed(tensor) if _is_eager(tensor) else tensor for tensor in results]
-    if len(results) == 1 and any(map(_stems_from_weight, operands)):
+    if len(results) == 1 and (isinstance(op, Dequantize) or any(map(_stems_from_weight, operands))):
         results[0].formula = op
     return [Constant(tensor, _weight_name(op)) for tensor in results]
 
@@ -96,7 +98,8 @@ def _is_eager(tensor: Tensor) -> bool:
 
 
 def _computed(tensor: Tensor) -> Tensor:
-    return Tensor.of(np.array(tensor.load()), work=tensor.work)
+    array = np.array(tensor.load())
+    return Tensor(tensor.dtype, tensor.shape, lambda: array, work=tensor.work)
 
 
 def _weight_name(op: Op) -> str:

@@ -193,7 +193,8 @@ def _labelled_for(users: Sequence[Node], old: Value, new: Value, b: Builder) -> 
         reshape = new.producer(ops.Reshape)
         guessed = reshape is not None and old.rank == new.rank != reshape.x.rank
         return b.emit(ops.Relabel(new, old.type.axes)) if guessed else new
-    updated = (user.op.map_operands(lambda v: new if v is old else v) for user in users)
+    narrow = (user.op for user in users if not user._is_wide)
+    updated = (op.map_operands(lambda v: new if v is old else v) for op in narrow)
     return (
         b.emit(ops.Relabel(new, old.type.axes)) if any(map(misordered_operands, updated)) else new
     )

@@ -2,5 +2,6 @@
 
 from irgraph.verification.checking import verify
 from irgraph.verification.report import Report
+from irgraph.verification.subject import Subject
 
-__all__ = ["Report", "verify"]
+__all__ = ["Report", "Subject", "verify"]

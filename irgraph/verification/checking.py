@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from irgraph.errors import RunError
 from irgraph.frontends.ir import IRFrontend
+from irgraph.ir.evaluation import Feed, bind_inputs, run
 from irgraph.ir.graph import Graph
 from irgraph.ir.types import Array, DType
 from irgraph.stages import Reference
-from irgraph.transform.evaluation import Feed, bind_inputs, run
 from irgraph.verification.boundary import Boundary
 from irgraph.verification.comparison import (
     HALF_TOLERANCE,
@@ -24,9 +23,7 @@ from irgraph.verification.comparison import (
 from irgraph.verification.locating import Investigation
 from irgraph.verification.report import Check, Report, failure
 from irgraph.verification.samples import in_unit_interval, inputs_like, seeded_samples
-
-if TYPE_CHECKING:
-    from irgraph.driver import Result
+from irgraph.verification.subject import Subject
 
 _IR = "the unoptimised IR"
 
@@ -34,31 +31,31 @@ _IR = "the unoptimised IR"
 _SENSITIVITY = 10
 
 
-def verify(result: Result, inputs: Sequence[Feed], seed: int) -> Report:
+def verify(subject: Subject, inputs: Sequence[Feed], seed: int) -> Report:
     """Compare on `inputs`, or on seeded ones if there are none. Raises `VerificationError`."""
-    return _Verification(result).run(inputs, seed)
+    return _Verification(subject).run(inputs, seed)
 
 
 class _Verification:
     """Arrays here are in the source's axis order; `Boundary` converts for the artifact."""
 
-    def __init__(self, result: Result) -> None:
-        self._result = result
-        self._lifted = result._lifted
-        self._boundary = Boundary.of(result._lifted, result.pipeline)
-        self._half = _uses_half(result._lifted) or _uses_half(result.graph)
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._lifted = subject.lifted
+        self._boundary = Boundary.of(subject.lifted, subject.pipeline)
+        self._half = _uses_half(subject.lifted) or _uses_half(subject.lowered)
         self._tolerance = HALF_TOLERANCE if self._half else TOLERANCE
         self._warnings: dict[str, None] = {}
-        source = result._source
+        source = subject.source
         self._reference: Reference | None = source.frontend.reference(
-            source.model, source.options, result._lifted
+            source.model, source.options, subject.lifted
         )
         if self._reference is None and not isinstance(source.frontend, IRFrontend):
             self._fall_back("no installed framework reads this model as its writer did")
 
     def run(self, given: Sequence[Feed], seed: int) -> Report:
         if given:
-            samples = [self._boundary.source_inputs(bind_inputs(self._result.graph, given))]
+            samples = [self._boundary.source_inputs(bind_inputs(self._subject.lowered, given))]
         else:
             samples = seeded_samples(self._lifted, seed)
         expected = self._expected(samples)
@@ -78,14 +75,14 @@ class _Verification:
         if not wrong:
             self._check_sensitivity(samples[0], found[0], seed)
         report = Report(
-            self._result.target,
+            self._subject.target,
             self._reference.description if self._reference else _IR,
             self._tolerance,
             tuple(check for group in checks for check in group),
             tuple(self._warnings),
         )
         for at in wrong[:1]:
-            search = Investigation(self._result, self._boundary, samples[at], self._tolerance)
+            search = Investigation(self._subject, self._boundary, samples[at], self._tolerance)
             raise failure(report, search.locate(self._reference, expected[at], found[at]))
         return report
 
@@ -102,9 +99,11 @@ class _Verification:
         self._warnings[f"the frontend was not checked: {reason}"] = None
 
     def _run_artifact(self, sample: list[Array]) -> list[Array]:
-        outputs = self._result.run(self._boundary.target_inputs(sample))
+        outputs = self._subject.artifact.run(self._boundary.target_inputs(sample))
         if len(outputs) != len(self._lifted.outputs):
-            raise RunError(f"{self._result.target} gives {len(outputs)} outputs, unlike the source")
+            raise RunError(
+                f"{self._subject.target} gives {len(outputs)} outputs, unlike the source"
+            )
         return self._boundary.source_outputs(outputs)
 
     def _checks(self, sample: list[Array], found: list[Array], wanted: list[Array]) -> list[Check]:

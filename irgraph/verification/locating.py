@@ -9,20 +9,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from irgraph.errors import IRGraphError, RunError
+from irgraph.ir.evaluation import trace
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.types import Array
 from irgraph.pipelines import Pipeline, run_pass
 from irgraph.stages import Reference
-from irgraph.transform.evaluation import trace
 from irgraph.verification.boundary import REORDERING_PASS, Boundary
 from irgraph.verification.comparison import Difference, compare_in_any_order, largest_error
 from irgraph.verification.report import Fault
-
-if TYPE_CHECKING:
-    from irgraph.driver import Result
+from irgraph.verification.subject import Subject
 
 _GRADUAL = "the error builds up from differences that are each within the tolerance"
 
@@ -59,9 +56,9 @@ class Investigation:
     """Follows one set of inputs, on which the artifact is known to be wrong, through the stages."""
 
     def __init__(
-        self, result: Result, boundary: Boundary, inputs: list[Array], tolerance: float
+        self, subject: Subject, boundary: Boundary, inputs: list[Array], tolerance: float
     ) -> None:
-        self._result = result
+        self._subject = subject
         self._boundary = boundary
         self._inputs = inputs
         self._tolerance = tolerance
@@ -69,8 +66,8 @@ class Investigation:
     def locate(
         self, reference: Reference | None, expected: list[Array], found: list[Array]
     ) -> Fault:
-        lifted = self._evaluate(self._result._lifted, reordered=False)
-        final = self._evaluate(self._result.graph, reordered=True)
+        lifted = self._evaluate(self._subject.lifted, reordered=False)
+        final = self._evaluate(self._subject.lowered, reordered=True)
         errors = [lifted.error(expected), final.error(lifted.outputs), final.error(found)]
         over = [error for error in errors if error > self._tolerance]
         stage = errors.index(over[0] if over else max(errors))
@@ -111,7 +108,7 @@ class Investigation:
     def _in_passes(self, lifted: _Run) -> Fault:
         before, reordered = lifted, False
         steps: list[tuple[float, str]] = []
-        for each in self._result.pipeline.passes:
+        for each in self._subject.pipeline.passes:
             graph = before.graph.copy()
             parts = _parts(graph)
             run_pass(each, graph)
@@ -171,7 +168,7 @@ class Investigation:
 
         def differs(last: int) -> bool:
             prefix, live = _prefix(final.graph, nodes, last)
-            found = self._result._plan.backend.emit(prefix).run(inputs) if live else []
+            found = self._subject.backend.emit(prefix).run(inputs) if live else []
             errors[last] = largest_error(found, [final.arrays[value] for value in live])
             return errors[last] > self._tolerance
 

@@ -1,17 +1,16 @@
 """Layout: one global choice of the axis order of every value."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from irgraph import Builder, Graph, Op, Pass, Rewriter, UsageError, Value, ops, rewrite
+from irgraph import Builder, Graph, Node, Op, Pass, UsageError, Value, ops, rewrite
 from irgraph.ir.axes import (
     Permutation,
     channels_first,
     channels_last,
     invert,
     permutation_between,
-    spatial_labels,
+    permute,
 )
 from irgraph.passes.common_subexpressions import MergeDuplicates
 from irgraph.passes.layout.choice import choose_permutations
@@ -33,51 +32,79 @@ class AssignLayout(Pass):
             raise UsageError(f"order is channels_first or channels_last, not {self.order!r}")
 
     def run(self, graph: Graph) -> None:
-        rewrite(graph, [self._convert, merge_transposes])
-        chosen = {node: perm for g in _graphs(graph) for node, perm in choose_permutations(g)}
-
-        def permute_chosen(op: Op, b: Rewriter) -> Value | None:
-            if (perm := chosen.get(b.node)) is None:
-                return None
-            permuted = op.permuted(perm, lambda value: _moved(b, value, perm))
-            return None if permuted is None else _emit_and_restore(b, permuted, perm)
-
-        rewrite(graph, [permute_chosen, merge_transposes])
+        rewrite(graph, [merge_transposes])
+        for each in [graph, *(region for node in graph.walk() for region in node.op.regions)]:
+            spatial = {
+                node: permutation_between(node.op.layout, self._layout(node.op))
+                for node in each
+                if isinstance(node.op, ops.Spatial)
+            }
+            self._rebuild(each, spatial | dict(choose_permutations(each, spatial)))
         rewrite(graph, [absorb_transpose_into_dense, *MOVEMENT_RULES, transpose_to_reshape])
         MergeDuplicates().run(graph)
 
-    def _convert(self, op: ops.Spatial, b: Rewriter) -> Value | None:
-        """Bring one op into the target's order, between transposes."""
-        first = self.order == "channels_first"
-        layout = channels_first(op.x.rank) if first else channels_last(op.x.rank)
-        perm = permutation_between(op.layout, layout)
-        converted = replace(op, x=b.transpose(op.x, perm), layout=layout)
-        if isinstance(converted, ops.Convolution):
-            outer, inner = "IO" if isinstance(op, ops.ConvTranspose) else "OI"
-            spatial = spatial_labels(op.x.rank - 2)
-            order = outer + (inner + spatial if first else spatial + inner)
-            weight = b.reorder(converted.weight, converted.weight_layout, order)
-            converted = replace(converted, weight=weight, weight_layout=order)
-        return None if converted == op else _emit_and_restore(b, converted, perm)
+    def _layout(self, op: ops.Spatial) -> str:
+        return (channels_first if self.order == "channels_first" else channels_last)(op.x.rank)
+
+    def _rebuild(self, graph: Graph, plan: dict[Node, Permutation]) -> None:
+        """Emit each planned node in its new order. Only an edge that is cut gets a transpose."""
+        b = _Mover(graph)
+        replaced = []
+        for node in [node for node in graph if node in plan]:
+            b.anchor, b.origin = node, node.origin
+            old, perm = node.result, plan[node]
+            op = self._permuted(node.op, perm, b)
+            if op is None or op == node.op:
+                continue
+            new = b.emit(b.with_stand_ins(op))
+            new.name = old.name
+            if new.type.agrees_with(expected := old.type.permuted(perm)):
+                new.type = expected
+            b.stand_ins[old] = new, invert(perm)
+            replaced.append(node)
+        for node in reversed(replaced):
+            if node.result.user_count:
+                b.anchor, b.origin = node, node.origin
+                graph.replace(node.result, b.transpose(*b.stand_ins[node.result]))
+            graph.erase(node)
+
+    def _permuted(self, op: Op, perm: Permutation, b: "_Mover") -> Op | None:
+        if not isinstance(op, ops.Spatial):
+            return op.permuted(perm, lambda value: b.moved(value, perm))
+        x = b.moved(op.x, perm)
+        if not isinstance(op, ops.Convolution):
+            return replace(op, x=x, layout=self._layout(op))
+        outer, inner = "IO" if isinstance(op, ops.ConvTranspose) else "OI"
+        order = self._layout(op).replace("N", outer).replace("C", inner)
+        weight = b.moved(op.weight, permutation_between(op.weight_layout, order))
+        return replace(op, x=x, weight=weight, layout=self._layout(op), weight_layout=order)
 
 
-def _graphs(graph: Graph) -> Iterator[Graph]:
-    yield graph
-    yield from (region for node in graph.walk() for region in node.op.regions)
+class _Mover(Builder):
+    """Gives values in other orders, starting from whatever order they are now computed in."""
 
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph, relabel=True)
+        self.stand_ins: dict[Value, tuple[Value, Permutation]] = {}
+        """For an old value, a new one and the transpose that would give the old."""
 
-def _moved(b: Builder, value: Value, perm: Permutation) -> Value:
-    if value.rank == 0:
-        return value
-    aligned = b.reshape(value, (1,) * (len(perm) - value.rank) + value.shape)
-    return b.transpose(aligned, perm)
+    def moved(self, value: Value, perm: Permutation) -> Value:
+        if value.rank == 0:
+            return value
+        if value.rank < len(perm):
+            shape = (1,) * (len(perm) - value.rank) + value.shape
+            return self.transpose(self.reshape(self._restored(value), shape), perm)
+        if transpose := value.producer(ops.Transpose):
+            value, perm = transpose.x, permute(transpose.perm, perm)
+        if value in self.stand_ins:
+            value, back = self.stand_ins[value]
+            perm = permute(back, perm)
+        return self.transpose(value, perm)
 
+    def with_stand_ins(self, op: Op) -> Op:
+        """The op, no longer reading old values through operands that were not moved."""
+        untouched = self.stand_ins.keys().isdisjoint(op.operands)
+        return op if untouched else op.map_operands(self._restored)
 
-def _emit_and_restore(b: Rewriter, op: Op, perm: Permutation) -> Value:
-    """Emit the op in its new order, and transpose back for the readers that expect the old."""
-    b.relabel = True
-    result = b.emit(op)
-    result.name = b.result.name
-    if result.type.agrees_with(expected := b.result.type.permuted(perm)):
-        result.type = expected
-    return b.transpose(result, invert(perm))
+    def _restored(self, value: Value) -> Value:
+        return self.transpose(*self.stand_ins[value]) if value in self.stand_ins else value

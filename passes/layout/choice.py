@@ -2,22 +2,22 @@
 
 Each op of a group runs either as it is or permuted. A value costs one transpose, priced by its
 elements, if its producer and readers are not all on one side. Neighbours that are tied to an order
-pin the side: a transpose that the permutation would cancel to PERMUTED, anything else to AS_IS.
+pin the side: to PERMUTED if that very permutation suits them, and otherwise to AS_IS.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from irgraph import Graph, Node, Value, ops, order_following_operands
 from irgraph.ir import dims
-from irgraph.ir.axes import Permutation, invert
+from irgraph.ir.axes import Permutation, invert, is_identity, permute
 from irgraph.passes.layout.flatten import absorbs
 
-_ASSUMED_FREE_SIZE = 64
+_Plan: TypeAlias = Mapping[Node, Permutation]
 _CANDIDATES_TRIED = 2
 
 
@@ -38,8 +38,8 @@ class _Cut(NamedTuple):
     permuted: set[Node]
 
 
-def choose_permutations(graph: Graph) -> Iterator[tuple[Node, Permutation]]:
-    """The nodes that should run transposed, each with its permutation."""
+def choose_permutations(graph: Graph, spatial: _Plan) -> Iterator[tuple[Node, Permutation]]:
+    """The nodes that should run transposed, given that the `spatial` ones will."""
     followers = {
         node: moved
         for node in graph
@@ -48,8 +48,8 @@ def choose_permutations(graph: Graph) -> Iterator[tuple[Node, Permutation]]:
     for group in _groups(followers):
         values = list(dict.fromkeys(v for node in group for v in (*followers[node], node.result)))
         best: tuple[int, Permutation, set[Node]] | None = None
-        for perm in _candidates(values, group[0].result.rank):
-            links = _links(group, values, followers, perm)
+        for perm in _candidates(values, group[0].result.rank, spatial):
+            links = _links(group, values, followers, perm, spatial)
             cut = _minimum_cut(group, links)
             gain = _cost(links, set()) - cut.cost
             if best is None or gain > best[0]:
@@ -79,33 +79,61 @@ def _groups(followers: dict[Node, list[Value]]) -> Iterator[list[Node]]:
         yield group
 
 
-def _candidates(values: list[Value], rank: int) -> list[Permutation]:
-    """The permutations that would cancel the most neighbouring transposes."""
-    votes: Counter[Permutation] = Counter()
-    for value in values:
-        if value.rank == rank and not ops.all_constant(value):
-            if producer := value.producer(ops.Transpose):
-                votes[invert(producer.perm)] += 1
-            votes.update(user.op.perm for user in value.users if isinstance(user.op, ops.Transpose))
+def _suited(node: Node | None, value: Value, spatial: _Plan) -> list[Permutation | None]:
+    """Each permutation of a value that its producer or reader gives or takes at no cost.
+
+    None stands for one that is tied to the present order.
+    """
+    if node is None:
+        return [None]
+    op, found = node.op, []
+    if isinstance(op, ops.Spatial) and value in (op.x, node.result):
+        found = [spatial[node]]
+    elif isinstance(op, ops.Transpose) and node is value.node:
+        before = spatial.get(op.x.node) if op.x.node else None
+        found = [permute(invert(op.perm), before) if before else invert(op.perm)]
+    elif isinstance(op, ops.Transpose):
+        after = (spatial.get(user) for user in node.result.users)
+        found = [permute(op.perm, perm) if perm else op.perm for perm in after]
+    return [None if is_identity(perm) else perm for perm in found] or [None]
+
+
+def _candidates(values: list[Value], rank: int, spatial: _Plan) -> list[Permutation]:
+    """The permutations that suit the most neighbours."""
+    votes = Counter(
+        perm
+        for value in values
+        if value.rank == rank and not ops.all_constant(value)
+        for node in (value.node, *value.users)
+        for perm in _suited(node, value, spatial)
+        if perm
+    )
     return [perm for perm, _ in votes.most_common(_CANDIDATES_TRIED)]
 
 
 def _links(
-    group: list[Node], values: list[Value], followers: dict[Node, list[Value]], perm: Permutation
+    group: list[Node],
+    values: list[Value],
+    followers: dict[Node, list[Value]],
+    perm: Permutation,
+    spatial: _Plan,
 ) -> list[_Link]:
+    sides = {None: _Side.AS_IS, perm: _Side.PERMUTED}
     inside = set(group)
     links = []
     for value in values:
         if value.rank == 0 or ops.all_constant(value):
             continue
         cost = _transpose_cost(value, perm)
-        members: set[Node | _Side | None] = set()
+        members: set[Node | _Side] = set()
         for node in (value.node, *value.users):
             if node in inside and (node is value.node or value in followers[node]):
                 members.add(node)
-            else:
-                members.add(_pinned_side(node, value, perm, is_free=cost == 1))
-        links.append(_Link(frozenset(member for member in members if member), cost))
+            elif value.rank != len(perm):
+                members.add(_Side.AS_IS)
+            elif not _takes_either(node, value, perm, is_free=cost == 1):
+                members.update(sides[p] for p in _suited(node, value, spatial) if p in sides)
+        links.append(_Link(frozenset(members), cost))
     for node in group:
         # Runtimes have these for the last axis, and transpose behind our back for any other.
         op = node.op
@@ -114,16 +142,10 @@ def _links(
     return [link for link in links if len(link.members) > 1]
 
 
-def _pinned_side(node: Node | None, value: Value, perm: Permutation, is_free: bool) -> _Side | None:
-    """The side of a neighbour outside the group; None if it takes either order at no cost."""
-    if node is None or value.rank != len(perm):
-        return _Side.AS_IS
-    is_producer = node is value.node
-    if isinstance(node.op, ops.Transpose):
-        return _Side.PERMUTED if node.op.perm == (invert(perm) if is_producer else perm) else None
-    if isinstance(node.op, ops.Reshape) and (is_free or (not is_producer and absorbs(node, perm))):
-        return None
-    return _Side.AS_IS
+def _takes_either(node: Node | None, value: Value, perm: Permutation, is_free: bool) -> bool:
+    if node is None or not isinstance(node.op, ops.Reshape):
+        return False
+    return is_free or (node is not value.node and absorbs(node, perm))
 
 
 def _transpose_cost(value: Value, perm: Permutation) -> int:
@@ -132,9 +154,7 @@ def _transpose_cost(value: Value, perm: Permutation) -> int:
     order = [axis for axis in perm if shape[axis] != 1]
     if order == sorted(order):
         return 1
-    size = value.type.size
-    elements = dims.substitute(size, dict.fromkeys(dims.symbols(size), _ASSUMED_FREE_SIZE))
-    return 100 * max(elements, 1) if isinstance(elements, int) else 1
+    return 100 * max(dims.typical(value.type.size), 1)
 
 
 def _cost(links: list[_Link], permuted: set[Node]) -> int:

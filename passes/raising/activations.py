@@ -1,4 +1,4 @@
-"""The activations that multiply x by a gate, from the arithmetic that spells them."""
+"""The activations that multiply x by a gate, from the arithmetic that computes them."""
 
 import math
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Batch normalisation that a graph spells out in arithmetic."""
+"""Batch normalisation that a graph writes out in arithmetic."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from irgraph.passes.affine import match_affine
 
 @rule
 def raise_batch_norm(op: ops.Add, b: Rewriter) -> Value | None:
-    """Recognise a batch normalisation that is spelled as a product and a sum.
+    """Recognise a batch normalisation that is written as a product and a sum.
 
     That is x * gain + (beta - mean * gain), with gain = gamma * rsqrt(variance + epsilon). The two
     constants were folded as they were lifted, but they remember their formulas.

@@ -8,7 +8,7 @@ from irgraph.passes.raising.polynomials import Polynomial, expand, ingredients
 
 
 class RaiseLeakyRelu(RewritePass):
-    """Recognise LeakyReLU and PReLU, spelled with Relu, Abs, Maximum or Where."""
+    """Recognise LeakyReLU and PReLU, written with Relu, Abs, Maximum or Where."""
 
     def rules(self) -> Iterable[RuleFunction]:
         return _raise_sum, _raise_maximum, _raise_choice

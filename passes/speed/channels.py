@@ -12,12 +12,6 @@ _Placement: TypeAlias = tuple[int | None, ...]
 
 _GREATEST_GROWTH = 1.5
 
-# These treat each channel alone and keep filler finite, so that a zero weight cancels it.
-_CHANNELWISE = (
-    *(ops.Relu, ops.Clip, ops.LeakyRelu, ops.Sigmoid, ops.Tanh, ops.HardSigmoid, ops.HardSwish),
-    *(ops.Swish, ops.Gelu, ops.Elu, ops.Add, ops.Sub, ops.Mul, ops.Maximum, ops.Relabel),
-)
-
 
 @dataclass(frozen=True)
 class AlignChannels(Pass):
@@ -110,7 +104,8 @@ def _carried(node: Node) -> Sequence[Value]:
             return [op.x]
     data = [value for value in op.operands if ops.constant_scalar(value) is None]
     same = all(_is_image(value) and value.shape[1] == node.result.shape[1] for value in data)
-    return data if same and isinstance(op, _CHANNELWISE) else ()
+    # These treat each channel alone and keep filler finite, so that a zero weight cancels it.
+    return data if same and op.bounded and isinstance(op, ops.Elementwise | ops.Relabel) else ()
 
 
 def _is_enclosed(values: Sequence[Value]) -> bool:

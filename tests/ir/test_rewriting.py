@@ -145,3 +145,21 @@ def test_options_reach_the_pass():
 def test_a_wrong_pass_list_is_a_usage_error(spec, message):
     with pytest.raises(irgraph.UsageError, match=message):
         BASE.edited(spec)
+
+
+def test_a_wide_op_is_rebuilt_once_however_many_operands_change(monkeypatch):
+    graph = irgraph.Graph()
+    b = Builder(graph)
+    inputs = [
+        graph.add_input(f"x{i}", irgraph.TensorType(irgraph.DType.F32, [1])) for i in range(3)
+    ]
+    parts = [b.emit(ops.Neg(b.emit(ops.Neg(inputs[i % 3])))) for i in range(300)]
+    graph.set_outputs({"y": b.concat(parts, 0)})
+    rebuilt = []
+    original = ops.Concat.map_operands
+    monkeypatch.setattr(ops.Concat, "map_operands", lambda *a: rebuilt.append(1) or original(*a))
+    cancel_negations.run(graph)
+    assert len(rebuilt) == 1
+    assert graph.outputs[0].node.op.values == tuple(inputs) * 100
+    assert [value.user_count for value in inputs] == [1, 1, 1]
+    irgraph.check_graph(graph)

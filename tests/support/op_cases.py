@@ -194,6 +194,20 @@ case(
     "f32[n,5]",
 )
 
+
+def _grid(b, dtype, per_axis):
+    scale, zero = ([0.011, 0.5, 0.003], [3, 0, 100]) if per_axis else (0.013, 7)
+    return b.constant(scale, DType.F32), b.constant(zero, dtype), 1 if per_axis else None
+
+
+for label, grid in {"int8": (DType.I8, False), "uint8_axis": (DType.U8, True)}.items():
+    case(f"quantize_{label}", lambda b, x, g=grid: ops.Quantize(x, *_grid(b, *g)), "f32[n,3,5]")
+    case(
+        f"dequantize_{label}",
+        lambda b, x, g=grid: ops.Dequantize(x, *_grid(b, *g)),
+        f"{grid[0]}[n,3,5] 0:120",
+    )
+
 # Convolution and pooling.
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import irgraph
-from irgraph.dump.statistics import flops
+from irgraph.ir.dims import typical
 from tests.support.numerics import assert_close
 from tests.support.op_cases import CASES
 
@@ -74,7 +74,7 @@ def test_stats_count_each_stage(dump):
 
 def test_every_op_has_flops_and_every_format(dump, tmp_path):
     for case in CASES.values():
-        assert flops(case.graph()) is not None
+        assert all(typical(node.op.flops()) >= 0 for node in case.graph())
     irgraph.save_ir(CASES["scan_nested"].graph(), tmp_path / "loop.ir")
     assert dump("--format", "dot", model=tmp_path / "loop.ir").count("subgraph cluster") == 2
     scan = json.loads(dump("--format", "json", model=tmp_path / "loop.ir"))["nodes"][0]

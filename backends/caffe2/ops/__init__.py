@@ -1,6 +1,6 @@
-"""How each op is written in Caffe2's operators. Importing a module enters its spellings."""
+"""How each op is written in Caffe2's operators. Importing this package fills the table."""
 
 from irgraph.backends.caffe2.ops import elementwise, layers, loops, movement, reductions
-from irgraph.backends.caffe2.ops.table import objection, spell_nodes
+from irgraph.backends.caffe2.table import TABLE
 
-__all__ = ["elementwise", "layers", "loops", "movement", "objection", "reductions", "spell_nodes"]
+__all__ = ["TABLE", "elementwise", "layers", "loops", "movement", "reductions"]

@@ -8,13 +8,13 @@ from irgraph import ops
 from irgraph.backends.caffe2.emitter import Emitter
 from irgraph.backends.caffe2.net import DATA_TYPES, Blob
 from irgraph.backends.caffe2.ops.movement import broadcast
-from irgraph.backends.caffe2.ops.table import (
+from irgraph.backends.caffe2.table import (
     ANY,
     FLOAT,
     FLOATS,
     NUMBERS,
-    spells,
-    spells_matched,
+    emits,
+    emits_matched,
 )
 from irgraph.ir.graph import Value
 from irgraph.ir.op import Op
@@ -34,25 +34,25 @@ def _tensor_and_scalar(op: ops.Binary) -> tuple[Value, float] | None:
 
 
 def _with_scalar(kind: type[ops.Binary], operator: str, argument: str, **others: float) -> None:
-    @spells_matched(kind, _tensor_and_scalar)
-    def spell(op: ops.Binary, e: Emitter, operands: tuple[Value, float]) -> Blob:
+    @emits_matched(kind, _tensor_and_scalar)
+    def write(op: ops.Binary, e: Emitter, operands: tuple[Value, float]) -> Blob:
         return e.op(operator, operands[0], **{argument: operands[1]}, **others)
 
 
 def _directly(kind: type[Op], operator: str, dtypes: Collection[DType] = FLOAT) -> None:
-    spells(kind, dtypes)(lambda op, e: e.op(operator, *op.operands))
+    emits(kind, dtypes=dtypes)(lambda op, e: e.op(operator, *op.operands))
 
 
 def _on_equal_shapes(kind: type[Op], operator: str, dtypes: Collection[DType] = FLOAT) -> None:
     """For operators that do not broadcast. Some of them would read past an operand's end."""
 
-    @spells(kind, dtypes)
-    def spell(op: Op, e: Emitter) -> Blob:
+    @emits(kind, dtypes=dtypes)
+    def write(op: Op, e: Emitter) -> Blob:
         return e.op(operator, *(broadcast(e, value, e.result.shape) for value in op.operands))
 
 
 def _through_aten(kind: type[Op], dtypes: Collection[DType]) -> None:
-    spells(kind, dtypes)(lambda op, e: e.aten(kind.mnemonic, *op.operands))
+    emits(kind, dtypes=dtypes)(lambda op, e: e.aten(kind.mnemonic, *op.operands))
 
 
 # Without its other bound, Clip would turn an infinity into the largest finite number.
@@ -61,7 +61,7 @@ _with_scalar(ops.Minimum, "Clip", "max", min=float("-inf"))
 _with_scalar(ops.Mul, "Scale", "scale")
 
 
-@spells(ops.Pow, when=lambda op: op.y.rank <= op.x.rank and ops.constant_scalar(op.y) is not None)
+@emits(ops.Pow, when=lambda op: op.y.rank <= op.x.rank and ops.constant_scalar(op.y) is not None)
 def _power_of_scalar(op: ops.Pow, e: Emitter) -> Blob:
     exponent = ops.constant_scalar(op.y) or 0.0
     return e.op("Sqr", op.x) if exponent == 2 else e.op("Pow", op.x, exponent=exponent)
@@ -95,37 +95,37 @@ for _double in (ops.Maximum, ops.Minimum, ops.Expm1):
     _through_aten(_double, _DOUBLE)
 
 
-@spells(ops.Abs, _INTEGERS)
+@emits(ops.Abs, dtypes=_INTEGERS)
 def _integer_abs(op: ops.Abs, e: Emitter) -> Blob:
     return e.op("Mul", op.x, e.op("Sign", op.x))
 
 
-@spells(ops.Cast, ANY)
+@emits(ops.Cast, dtypes=ANY)
 def _cast(op: ops.Cast, e: Emitter) -> Blob:
     return e.op("Cast", op.x, to=DATA_TYPES[op.dtype])
 
 
-@spells(ops.Clip, when=lambda op: op.low <= op.high)
+@emits(ops.Clip, when=lambda op: op.low <= op.high)
 def _clip(op: ops.Clip, e: Emitter) -> Blob:
     return e.op("Clip", op.x, min=float(op.low), max=float(op.high))
 
 
-@spells(ops.LeakyRelu)
+@emits(ops.LeakyRelu)
 def _leaky_relu(op: ops.LeakyRelu, e: Emitter) -> Blob:
     return e.op("LeakyRelu", op.x, alpha=float(op.alpha))
 
 
-@spells(ops.Elu)
+@emits(ops.Elu)
 def _elu(op: ops.Elu, e: Emitter) -> Blob:
     return e.op("Elu", op.x, alpha=float(op.alpha))
 
 
-@spells(ops.HardSigmoid)
+@emits(ops.HardSigmoid)
 def _hard_sigmoid(op: ops.HardSigmoid, e: Emitter) -> Blob:
     return e.op("HardSigmoid", op.x, alpha=float(op.alpha), beta=float(op.beta))
 
 
-@spells(ops.Gelu)
+@emits(ops.Gelu)
 def _gelu(op: ops.Gelu, e: Emitter) -> Blob:
     return e.op("Gelu", op.x, fast_gelu=op.approximate)
 
@@ -139,6 +139,6 @@ def _slope_order(op: ops.PRelu) -> str | None:
     return "NCHW" if varying <= {1} else "NHWC" if varying == {op.x.rank - 1} else None
 
 
-@spells_matched(ops.PRelu, _slope_order)
+@emits_matched(ops.PRelu, _slope_order)
 def _prelu(op: ops.PRelu, e: Emitter, order: str) -> Blob:
     return e.op("PRelu", op.x, op.slope, order=order)

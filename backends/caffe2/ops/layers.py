@@ -5,34 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from irgraph import ops
-from irgraph.backends.caffe2.emitter import Emitter, Input, fixed_sizes
+from irgraph.backends.caffe2.emitter import Emitter, Input
 from irgraph.backends.caffe2.net import Argument, Blob
-from irgraph.backends.caffe2.ops.table import NUMBERS, spells, spells_matched
-from irgraph.ir.axes import channels_first
+from irgraph.backends.caffe2.table import NUMBERS, emits, emits_matched
+from irgraph.backends.common.conditions import (
+    USUAL_SLIDING,
+    begins_then_ends,
+    has_usual_weight,
+    is_channels_first,
+    repeats_cells,
+    slides_as_usual,
+    whole_factors,
+)
+from irgraph.backends.common.sizes import fixed_sizes
 from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
-from irgraph.ops.windows import Pads
 
 _LEGACY_SAME = 2
-
-
-def _is_channels_first(op: ops.Spatial) -> bool:
-    return op.layout == channels_first(op.x.rank)
-
-
-def _slides(op: ops.Sliding) -> bool:
-    """Caffe2's own "same" refuses dilation, and goes wrong where windows leave gaps."""
-    overlapping = all(w.dilation == 1 and w.kernel >= w.stride for w in op.windows)
-    return _is_channels_first(op) and (op.pads != "same" or overlapping)
-
-
-def _has_weight_order(op: ops.Convolution, channels: str) -> bool:
-    return op.weight_layout == channels + op.layout[2:]
-
-
-def _begins_then_ends(pads: Pads) -> list[int]:
-    return [pair[end] for end in (0, 1) for pair in pads]
 
 
 def _window_arguments(op: ops.Sliding) -> dict[str, Argument]:
@@ -43,10 +33,10 @@ def _window_arguments(op: ops.Sliding) -> dict[str, Argument]:
     if op.pads == "same":
         return arguments | {"legacy_pad": _LEGACY_SAME}
     pads = ((0, 0),) * len(op.strides) if op.pads == "valid" else op.pads
-    return arguments | {"pads": _begins_then_ends(pads)}
+    return arguments | {"pads": begins_then_ends(pads)}
 
 
-@spells(ops.Conv, when=lambda op: _slides(op) and _has_weight_order(op, "OI"))
+@emits(ops.Conv, when=slides_as_usual, needs=USUAL_SLIDING)
 def _conv(op: ops.Conv, e: Emitter) -> Blob:
     arguments = _window_arguments(op)
     if max(op.dilations) > 1:
@@ -58,23 +48,23 @@ def _is_plain_transpose(op: ops.ConvTranspose) -> bool:
     """Caffe2 ignores dilation, and returns stale memory if a stride or more of cells is added."""
     extras = zip(op.borders()[1], op.strides, strict=True)
     plain = max(op.dilations) == 1 and all(extra < stride for extra, stride in extras)
-    return plain and op.layout == "NCHW" and _has_weight_order(op, "IO")
+    return plain and op.layout == "NCHW" and has_usual_weight(op)
 
 
-@spells(ops.ConvTranspose, when=_is_plain_transpose)
+@emits(ops.ConvTranspose, when=_is_plain_transpose)
 def _conv_transpose(op: ops.ConvTranspose, e: Emitter) -> Blob:
     cuts, extras = op.borders()
     geometry = {"kernels": op.kernel, "strides": op.strides, "adjs": extras}
-    pads = _begins_then_ends(cuts)
+    pads = begins_then_ends(cuts)
     return e.op("ConvTranspose", *op.operands, **geometry, pads=pads, group=op.groups)
 
 
-@spells(ops.MaxPool, when=_slides)
+@emits(ops.MaxPool, when=slides_as_usual, needs=USUAL_SLIDING)
 def _max_pool(op: ops.MaxPool, e: Emitter) -> Blob:
     return e.op("MaxPool", op.x, **_window_arguments(op))
 
 
-@spells(ops.AveragePool, when=_slides)
+@emits(ops.AveragePool, when=slides_as_usual, needs=USUAL_SLIDING)
 def _average_pool(op: ops.AveragePool, e: Emitter) -> Blob:
     return e.op("AveragePool", op.x, **_window_arguments(op), count_include_pad=op.count_pads)
 
@@ -89,7 +79,7 @@ def _or_filled(e: Emitter, operand: Value | None, shape: Shape, fill: float) -> 
     return e.constant(np.full(sizes, fill), DType.F32)
 
 
-@spells(ops.Dense)
+@emits(ops.Dense)
 def _dense(op: ops.Dense, e: Emitter) -> Blob:
     bias = _or_filled(e, op.bias, e.result.shape[-1:], 0)
     kind = "FC" if op.weight_layout == "OI" else "FCTransposed"
@@ -104,13 +94,13 @@ def _untransposed(matrices: Value) -> tuple[Value, bool]:
     return matrices, False
 
 
-@spells(ops.MatMul)
+@emits(ops.MatMul)
 def _matmul(op: ops.MatMul, e: Emitter) -> Blob:
     (x, trans_a), (y, trans_b) = _untransposed(op.x), _untransposed(op.y)
     return e.op("BatchMatMul", x, y, broadcast=1, trans_a=trans_a, trans_b=trans_b)
 
 
-@spells(ops.MatMul, NUMBERS)
+@emits(ops.MatMul, dtypes=NUMBERS)
 def _other_matmul(op: ops.MatMul, e: Emitter) -> Blob:
     return e.aten("matmul", op.x, op.y)
 
@@ -121,12 +111,12 @@ def _channel_order(op: ops.ScaleBias | ops.BatchNorm) -> str | None:
     return {op.x.rank - 1: "NHWC", 1: "NCHW"}.get(op.axis)
 
 
-@spells_matched(ops.ScaleBias, _channel_order)
+@emits_matched(ops.ScaleBias, _channel_order)
 def _scale_bias(op: ops.ScaleBias, e: Emitter, order: str) -> Blob:
     return e.op("AffineChannel", *op.operands, order=order)
 
 
-@spells_matched(ops.BatchNorm, lambda op: _channel_order(op) if op.epsilon > 0 else None)
+@emits_matched(ops.BatchNorm, lambda op: _channel_order(op) if op.epsilon > 0 else None)
 def _batch_norm(op: ops.BatchNorm, e: Emitter, order: str) -> Blob:
     shape = op.mean.shape
     scale, bias = _or_filled(e, op.scale, shape, 1), _or_filled(e, op.bias, shape, 0)
@@ -134,7 +124,7 @@ def _batch_norm(op: ops.BatchNorm, e: Emitter, order: str) -> Blob:
     return e.op("SpatialBN", *inputs, is_test=1, epsilon=float(op.epsilon), order=order)
 
 
-@spells(ops.LayerNorm, when=lambda op: op.x.rank >= 2)
+@emits(ops.LayerNorm, when=lambda op: op.x.rank >= 2)
 def _layer_norm(op: ops.LayerNorm, e: Emitter) -> Blob:
     arguments = {"axis": op.axis, "epsilon": float(op.epsilon)}
     if op.scale is None and op.bias is None:
@@ -144,33 +134,20 @@ def _layer_norm(op: ops.LayerNorm, e: Emitter) -> Blob:
     return e.op("LayerNorm", op.x, scale, bias, **arguments, elementwise_affine=1)
 
 
-@spells(ops.GroupNorm, when=_is_channels_first)
+@emits(ops.GroupNorm, when=is_channels_first)
 def _group_norm(op: ops.GroupNorm, e: Emitter) -> Blob:
     return e.op("GroupNorm", *op.operands, group=op.groups, epsilon=float(op.epsilon), is_test=1)
 
 
-@spells(ops.LRN, when=lambda op: op.layout == "NCHW" and op.size % 2)
+@emits(ops.LRN, when=lambda op: op.layout == "NCHW" and op.size % 2)
 def _lrn(op: ops.LRN, e: Emitter) -> Blob:
     alpha = float(op.alpha * op.size)
     return e.op("LRN", op.x, size=op.size, alpha=alpha, beta=float(op.beta), bias=float(op.bias))
 
 
-def _repeat_factors(op: ops.Resize) -> list[int] | None:
-    """How often each row and column is repeated, if that is all that the op does."""
-    if (op.layout, op.mode) != ("NCHW", "nearest") or op.coordinates == "align_corners":
-        return None
-    pairs = list(zip(op.spatial_shape, op.sizes, strict=True))
-    factors = fixed_sizes([new // old for old, new in pairs])
-    if factors is None or 0 in factors or any(new % old != 0 for old, new in pairs):
-        return None
-    # TensorFlow multiplies by a float32 reciprocal. One that was rounded down shifts the cells.
-    shifts = any(float(np.float32(1 / factor)) * factor < 1 for factor in factors)
-    return None if shifts and op.coordinates == "asymmetric" else factors
-
-
-@spells_matched(ops.Resize, _repeat_factors)
-def _resize_nearest(op: ops.Resize, e: Emitter, factors: list[int]) -> Blob:
-    rows, columns = map(float, factors)
+@emits(ops.Resize, when=lambda op: op.layout == "NCHW" and repeats_cells(op))
+def _resize_nearest(op: ops.Resize, e: Emitter) -> Blob:
+    rows, columns = map(float, whole_factors(op) or ())
     return e.op("ResizeNearest", op.x, height_scale=rows, width_scale=columns)
 
 
@@ -183,7 +160,7 @@ def _aligned_scales(op: ops.Resize) -> list[float] | None:
     return [(target + 0.5) / source for source, target in zip(old, new, strict=True)]
 
 
-@spells_matched(ops.Resize, _aligned_scales)
+@emits_matched(ops.Resize, _aligned_scales)
 def _resize_bilinear(op: ops.Resize, e: Emitter, scales: list[float]) -> Blob:
     rows, columns = scales
     return e.op("UpsampleBilinear", op.x, height_scale=rows, width_scale=columns)

@@ -5,15 +5,15 @@ from __future__ import annotations
 from irgraph import ops
 from irgraph.backends.caffe2.emitter import Emitter
 from irgraph.backends.caffe2.net import Blob, Subnet
-from irgraph.backends.caffe2.ops.table import ANY, spell_nodes, spells
+from irgraph.backends.caffe2.table import ANY, emits
 from irgraph.ir.types import DType
 
 
-@spells(ops.Scan, ANY, when=lambda op: not op.reverse)
+@emits(ops.Scan, dtypes=ANY, when=lambda op: not op.reverse)
 def _scan(op: ops.Scan, e: Emitter) -> list[Blob]:
     states = [e.op("Copy", value) for value in op.states]
     stacks = [e.full((0, *v.shape[1:]), 0, v.dtype) for v in e.node.results[len(states) :]]
-    step, length = e.full((), 0, DType.I64), e.size(op.sequences[0].shape[0])
+    step, length = e.full((), 0, DType.I64), e.sizes.vector([op.sequences[0].shape[0]])
     running = e.op("LT", step, length)
     carried = [running, step, *states, *stacks]
 
@@ -21,7 +21,7 @@ def _scan(op: ops.Scan, e: Emitter) -> list[Blob]:
     body = Emitter(op.body, [*states, *elements, *map(e.blob, op.captures)], outer=e)
     for element, sequence in zip(elements, op.sequences, strict=True):
         body.op_into([element], "Gather", e.blob(sequence), step)
-    results = spell_nodes(body)
+    results = body.emit_graph()
     for stack, output in zip(stacks, results[len(states) :], strict=True):
         body.op_into([stack], "Append", stack, body.op("ExpandDims", output, dims=[0]))
     # A state that is handed on to another is set aside before any state is overwritten.

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from irgraph import ops
-from irgraph.backends.caffe2.emitter import Emitter, Input, fixed_sizes, may_be_empty
+from irgraph.backends.caffe2.emitter import Emitter, Input, may_be_empty
 from irgraph.backends.caffe2.net import DATA_TYPES, Blob
-from irgraph.backends.caffe2.ops.table import ANY, NUMBERS, spells, spells_matched
+from irgraph.backends.caffe2.table import ANY, NUMBERS, emits, emits_matched
 from irgraph.backends.common.reshaping import copy_and_infer, unit_axes
+from irgraph.backends.common.sizes import fixed_sizes
 from irgraph.ir.axes import channels_first, channels_last, permutation_between
 from irgraph.ir.dims import Dim, Shape
 from irgraph.ir.graph import Value
@@ -24,34 +25,34 @@ def _fits_float32_range(op: ops.Constant) -> bool:
     return bool((np.abs(array[np.isfinite(array)]) <= np.finfo(np.float32).max).all())
 
 
-@spells(ops.Constant, ANY, when=_fits_float32_range)
+@emits(ops.Constant, dtypes=ANY, when=_fits_float32_range)
 def _constant(op: ops.Constant, e: Emitter) -> Blob:
     return e.weight(op.data, op.weight or f"{e.label}/constant".lstrip("/"))
 
 
-@spells(ops.Sizes, ANY)
+@emits(ops.Sizes, dtypes=ANY)
 def _sizes(op: ops.Sizes, e: Emitter) -> Blob:
     # The cast is also a copy, so that the emitter's own vector is never renamed or overwritten.
-    vector = e.op("Cast", e.sizes(op.elements), to=DATA_TYPES[op.dtype])
+    vector = e.op("Cast", e.sizes.vector(op.elements), to=DATA_TYPES[op.dtype])
     return reshape(e, vector, (len(op.elements),), op.shape)
 
 
-@spells(ops.Range, ANY)
+@emits(ops.Range, dtypes=ANY)
 def _range(op: ops.Range, e: Emitter) -> Blob:
-    return e.op("Range", e.size(op.length))
+    return e.op("Range", e.sizes.vector([op.length]))
 
 
-@spells(ops.BindSize, ANY)
+@emits(ops.BindSize, dtypes=ANY)
 def _bind_size(op: ops.BindSize, e: Emitter) -> Blob:
     return e.op("Range", op.length)
 
 
-@spells(ops.Relabel, ANY)
+@emits(ops.Relabel, dtypes=ANY)
 def _relabel(op: ops.Relabel, e: Emitter) -> Blob:
     return e.blob(op.x)
 
 
-@spells(ops.Reshape, ANY)
+@emits(ops.Reshape, dtypes=ANY)
 def _reshape(op: ops.Reshape, e: Emitter) -> Blob:
     return reshape(e, op.x, op.x.shape, op.shape)
 
@@ -66,14 +67,14 @@ def reshape(e: Emitter, x: Input, source: Shape, target: Shape) -> Blob:
             return e.op("Squeeze", x, dims=dropped)
         case ((), added):
             return e.op("ExpandDims", x, dims=added)
-    spelled = copy_and_infer(source, target)
+    codes = copy_and_infer(source, target)
     # In an empty tensor, Caffe2 reads 0 as a size and not as "copy".
-    if spelled is not None and not (0 in spelled and may_be_empty(source)):
-        return e.op("Reshape", x, shape=spelled)
-    return e.op("Reshape", x, e.sizes(target))
+    if codes is not None and not (0 in codes and may_be_empty(source)):
+        return e.op("Reshape", x, shape=codes)
+    return e.op("Reshape", x, e.sizes.vector(target))
 
 
-@spells(ops.Transpose, ANY, when=lambda op: not op.moves_data)
+@emits(ops.Transpose, dtypes=ANY, when=lambda op: not op.moves_data)
 def _transpose_unit_axes(op: ops.Transpose, e: Emitter) -> Blob:
     return reshape(e, op.x, op.x.shape, e.result.shape)
 
@@ -87,17 +88,17 @@ def _layout_operator(op: ops.Transpose) -> str | None:
     return {to_last: "NCHW2NHWC", to_first: "NHWC2NCHW"}.get(op.perm)
 
 
-@spells_matched(ops.Transpose, _layout_operator)
+@emits_matched(ops.Transpose, _layout_operator)
 def _change_layout(op: ops.Transpose, e: Emitter, operator: str) -> Blob:
     return e.op(operator, op.x)
 
 
-@spells(ops.Transpose, NUMBERS)
+@emits(ops.Transpose, dtypes=NUMBERS)
 def _transpose(op: ops.Transpose, e: Emitter) -> Blob:
     return e.op("Transpose", op.x, axes=op.perm)
 
 
-@spells(ops.BroadcastTo, NUMBERS | {DType.BOOL})
+@emits(ops.BroadcastTo, dtypes=NUMBERS | {DType.BOOL})
 def _broadcast_to(op: ops.BroadcastTo, e: Emitter) -> Blob:
     return broadcast(e, op.x, op.shape)
 
@@ -110,25 +111,25 @@ def broadcast(e: Emitter, x: Value, shape: Shape) -> Blob:
     # Expand refuses booleans, and silently makes an empty axis 1 long.
     if x.dtype is DType.BOOL or may_be_empty(shape):
         return e.op("And" if x.dtype is DType.BOOL else "Mul", x, e.full(shape, 1, x.dtype))
-    return e.op("Expand", x, e.sizes(shape))
+    return e.op("Expand", x, e.sizes.vector(shape))
 
 
-@spells(ops.Tile, ANY)
+@emits(ops.Tile, dtypes=ANY)
 def _tile(op: ops.Tile, e: Emitter) -> Blob:
-    return e.op("NumpyTile", op.x, e.sizes(op.repeats)) if op.repeats else e.blob(op.x)
+    return e.op("NumpyTile", op.x, e.sizes.vector(op.repeats)) if op.repeats else e.blob(op.x)
 
 
-@spells(ops.Concat, ANY)
+@emits(ops.Concat, dtypes=ANY)
 def _concat(op: ops.Concat, e: Emitter) -> Blob:
     return e.op("Concat", *op.values, axis=op.axis)
 
 
-@spells(ops.Gather, ANY)
+@emits(ops.Gather, dtypes=ANY)
 def _gather(op: ops.Gather, e: Emitter) -> Blob:
     return e.op("Gather", op.x, op.indices, axis=op.axis)
 
 
-@spells(ops.Slice, ANY, when=lambda op: set(op.steps) <= {1})
+@emits(ops.Slice, dtypes=ANY, when=lambda op: set(op.steps) <= {1})
 def _slice(op: ops.Slice, e: Emitter) -> Blob:
     result, rank = e.blob(op.x), op.x.rank
     for axis, start, stop, _ in op.ranges:  # Caffe2 cuts one axis at a time.
@@ -140,7 +141,7 @@ def _slice(op: ops.Slice, e: Emitter) -> Blob:
         if (fixed := fixed_sizes((*starts, *ends))) is not None:
             result = e.op("Slice", result, starts=fixed[:rank], ends=fixed[rank:])
         else:
-            result = e.op("Slice", result, e.sizes(starts), e.sizes(ends))
+            result = e.op("Slice", result, e.sizes.vector(starts), e.sizes.vector(ends))
     return result
 
 
@@ -160,7 +161,7 @@ def _image_borders(op: ops.Pad) -> tuple[str, list[int]] | None:
     return None
 
 
-@spells_matched(ops.Pad, _image_borders)
+@emits_matched(ops.Pad, _image_borders)
 def _pad_image(op: ops.Pad, e: Emitter, borders: tuple[str, list[int]]) -> Blob:
     order, pads = borders
     # Caffe2 demands a kernel of any operator whose layer is named like a convolution or a pool.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from irgraph import ops
 from irgraph.backends.common.reshaping import copy_and_infer, unit_axes
+from irgraph.backends.onnx.emitter import Emitter
 from irgraph.backends.onnx.schema import Wire
-from irgraph.backends.onnx.table import ANY, NUMBERS, spells
-from irgraph.backends.onnx.writer import Writer
+from irgraph.backends.onnx.table import ANY, NUMBERS, emits, since
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.types import DType
@@ -16,36 +16,35 @@ _END = 2**63 - 1
 _COMMON = NUMBERS | {DType.I8, DType.U8, DType.U32, DType.U64, DType.BOOL}
 
 
-@spells(ops.Constant, dtypes=ANY)
-def _constant(op: ops.Constant, w: Writer) -> Wire:
-    return w.tensor(op.data, op.weight)
+@emits(ops.Constant, dtypes=ANY)
+def _constant(op: ops.Constant, e: Emitter) -> Wire:
+    return e.tensor(op.data, op.weight)
 
 
-@spells(ops.Sizes, dtypes=ANY)
-def _sizes(op: ops.Sizes, w: Writer) -> Wire:
-    sizes = w.sizes.vector(op.elements)
+@emits(ops.Sizes, dtypes=ANY)
+def _sizes(op: ops.Sizes, e: Emitter) -> Wire:
+    sizes = e.sizes.vector(op.elements)
     if len(op.shape) != 1:
-        sizes = w.reshape(sizes, (len(op.elements),), op.shape)
-    return sizes if op.dtype is DType.I64 else w.cast(sizes, op.dtype)
+        sizes = e.reshape(sizes, (len(op.elements),), op.shape)
+    return sizes if op.dtype is DType.I64 else e.cast(sizes, op.dtype)
 
 
-@spells(ops.Range, ops.BindSize, dtypes=ANY)
-def _range(op: ops.Range | ops.BindSize, w: Writer) -> Wire:
-    length = w.sizes.scalar(op.length) if isinstance(op, ops.Range) else w[op.length]
-    return w.node("Range", w.integers(0), length, w.integers(1))
+@emits(ops.Range, ops.BindSize, dtypes=ANY)
+def _range(op: ops.Range | ops.BindSize, e: Emitter) -> Wire:
+    length = e.sizes.scalar(op.length) if isinstance(op, ops.Range) else e[op.length]
+    return e.op("Range", e.integers(0), length, e.integers(1))
 
 
-@spells(ops.Relabel, dtypes=ANY)
-def _relabel(op: ops.Relabel, w: Writer) -> Wire:
-    return w[op.x]
+@emits(ops.Relabel, dtypes=ANY)
+def _relabel(op: ops.Relabel, e: Emitter) -> Wire:
+    return e[op.x]
 
 
-def _needs_literal_zero(op: ops.Reshape, opset: int) -> str | None:
-    if opset >= 14 or all(dims.bounds(size)[0] > 0 or _is_extent(size) for size in op.shape):
-        return None
-    if copy_and_infer(op.x.shape, op.shape) is not None or unit_axes(op.x.shape, op.shape):
-        return None
-    return "reshaping a tensor that may be empty needs opset 14 or later"
+def _needs_no_literal_zero(op: ops.Reshape) -> bool:
+    """Before opset 14, a size of 0 means "copy"."""
+    if all(dims.bounds(size)[0] > 0 or _is_extent(size) for size in op.shape):
+        return True
+    return copy_and_infer(op.x.shape, op.shape) is not None or bool(unit_axes(op.x.shape, op.shape))
 
 
 def _is_extent(size: Dim) -> bool:
@@ -54,44 +53,45 @@ def _is_extent(size: Dim) -> bool:
     return bool(names) and not any(name.startswith(dims.DATA_DEPENDENT) for name in names)
 
 
-@spells(ops.Reshape, dtypes=ANY, unless=_needs_literal_zero)
-def _reshape(op: ops.Reshape, w: Writer) -> Wire:
-    return w.reshape(op.x, op.x.shape, op.shape)
+@emits(ops.Reshape, dtypes=ANY, versions=since(14))
+@emits(ops.Reshape, dtypes=ANY, when=_needs_no_literal_zero)
+def _reshape(op: ops.Reshape, e: Emitter) -> Wire:
+    return e.reshape(op.x, op.x.shape, op.shape)
 
 
-@spells(ops.Transpose, dtypes=ANY)
-def _transpose(op: ops.Transpose, w: Writer) -> Wire:
-    return w.node("Transpose", op.x, perm=op.perm) if op.perm else w[op.x]
+@emits(ops.Transpose, dtypes=ANY)
+def _transpose(op: ops.Transpose, e: Emitter) -> Wire:
+    return e.op("Transpose", op.x, perm=op.perm) if op.perm else e[op.x]
 
 
-@spells(ops.BroadcastTo, dtypes=ANY)
-def _broadcast_to(op: ops.BroadcastTo, w: Writer) -> Wire:
+@emits(ops.BroadcastTo, dtypes=ANY)
+def _broadcast_to(op: ops.BroadcastTo, e: Emitter) -> Wire:
     # Expand broadcasts both ways, so a size that x already has need not be computed.
     present = (1,) * (len(op.shape) - op.x.rank) + op.x.shape
     shape = [1 if size == has else size for size, has in zip(op.shape, present, strict=True)]
-    return w.node("Expand", op.x, w.sizes.vector(shape))
+    return e.op("Expand", op.x, e.sizes.vector(shape))
 
 
-@spells(ops.Tile, dtypes=ANY)
-def _tile(op: ops.Tile, w: Writer) -> Wire:
-    return w.node("Tile", op.x, w.sizes.vector(op.repeats))
+@emits(ops.Tile, dtypes=ANY)
+def _tile(op: ops.Tile, e: Emitter) -> Wire:
+    return e.op("Tile", op.x, e.sizes.vector(op.repeats))
 
 
-@spells(ops.Concat, dtypes=ANY)
-def _concat(op: ops.Concat, w: Writer) -> Wire:
-    return w.node("Concat", *op.values, axis=op.axis)
+@emits(ops.Concat, dtypes=ANY)
+def _concat(op: ops.Concat, e: Emitter) -> Wire:
+    return e.op("Concat", *op.values, axis=op.axis)
 
 
-@spells(ops.Slice, dtypes=ANY)
-def _slice(op: ops.Slice, w: Writer) -> Wire:
+@emits(ops.Slice, dtypes=ANY)
+def _slice(op: ops.Slice, e: Emitter) -> Wire:
     if not op.axes:
-        return w[op.x]
+        return e[op.x]
     bounds = [
         _slice_bounds(op.x.shape[axis], start, stop, step) for axis, start, stop, step in op.ranges
     ]
-    starts, stops = (w.sizes.vector(column) for column in zip(*bounds, strict=True))
-    steps = None if set(op.steps) == {1} else w.integers(op.steps)
-    return w.node("Slice", op.x, starts, stops, w.integers(op.axes), steps)
+    starts, stops = (e.sizes.vector(column) for column in zip(*bounds, strict=True))
+    steps = None if set(op.steps) == {1} else e.integers(op.steps)
+    return e.op("Slice", op.x, starts, stops, e.integers(op.axes), steps)
 
 
 def _slice_bounds(size: Dim, start: Dim | None, stop: Dim | None, step: int) -> tuple[Dim, Dim]:
@@ -105,37 +105,33 @@ def _slice_bounds(size: Dim, start: Dim | None, stop: Dim | None, step: int) -> 
     return first, dims.minimum(first, size - 1) + count * step - size
 
 
-def _is_symmetric(op: ops.Pad, opset: int) -> str | None:
-    return "ONNX has no symmetric padding" if op.mode == "symmetric" else None
+@emits(ops.Pad, dtypes=_COMMON, when=lambda op: op.mode != "symmetric")
+def _pad(op: ops.Pad, e: Emitter) -> Wire:
+    widths = e.sizes.vector([pair[end] for end in (0, 1) for pair in op.pads])
+    fill = e.literal(op.value, op.x.dtype) if op.mode == "constant" and op.value else None
+    return e.op("Pad", op.x, widths, fill, mode=op.mode)
 
 
-@spells(ops.Pad, dtypes=_COMMON, unless=_is_symmetric)
-def _pad(op: ops.Pad, w: Writer) -> Wire:
-    widths = w.sizes.vector([pair[end] for end in (0, 1) for pair in op.pads])
-    fill = w.literal(op.value, op.x.dtype) if op.mode == "constant" and op.value else None
-    return w.node("Pad", op.x, widths, fill, mode=op.mode)
+@emits(ops.Gather, ops.GatherElements, dtypes=ANY)
+def _gather(op: ops.Gather | ops.GatherElements, e: Emitter) -> Wire:
+    return e.op(type(op).__name__, op.x, op.indices, axis=op.axis)
 
 
-@spells(ops.Gather, ops.GatherElements, dtypes=ANY)
-def _gather(op: ops.Gather | ops.GatherElements, w: Writer) -> Wire:
-    return w.node(type(op).__name__, op.x, op.indices, axis=op.axis)
+@emits(ops.GatherND, dtypes=ANY)
+def _gather_nd(op: ops.GatherND, e: Emitter) -> Wire:
+    return e.op("GatherND", op.x, e.cast(op.indices, DType.I64), batch_dims=op.batch_rank)
 
 
-@spells(ops.GatherND, dtypes=ANY)
-def _gather_nd(op: ops.GatherND, w: Writer) -> Wire:
-    return w.node("GatherND", op.x, w.cast(op.indices, DType.I64), batch_dims=op.batch_rank)
-
-
-@spells(ops.Scan, dtypes=ANY)
-def _scan(op: ops.Scan, w: Writer) -> list[Wire]:
+@emits(ops.Scan, dtypes=ANY)
+def _scan(op: ops.Scan, e: Emitter) -> list[Wire]:
     stacked = len(op.body.outputs) - len(op.states)
     counts = {"scan_input_directions": len(op.sequences), "scan_output_directions": stacked}
-    return w.nodes(
-        "Scan",
+    return e.op_with_outputs(
         len(op.body.outputs),
+        "Scan",
         *op.states,
         *op.sequences,
-        body=w.loop_body(op.body, op.captures),
+        body=e.loop_body(op.body, op.captures),
         num_scan_inputs=len(op.sequences),
         **{name: [1] * count for name, count in counts.items() if count and op.reverse},
     )

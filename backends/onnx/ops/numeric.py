@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from irgraph import ops
+from irgraph.backends.onnx.emitter import Emitter
 from irgraph.backends.onnx.schema import Wire
-from irgraph.backends.onnx.table import FLOATS, NUMBERS, REALS, spells
-from irgraph.backends.onnx.writer import Writer
+from irgraph.backends.onnx.table import FLOATS, NUMBERS, REALS, emits, since
 from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType, TensorType
@@ -17,123 +17,111 @@ _NEUTRAL_EPSILON = 2.0**-10
 _GLOBAL_POOLS = {ops.ReduceMean: "GlobalAveragePool", ops.ReduceMax: "GlobalMaxPool"}
 
 
-def filled(w: Writer, shape: Shape, number: float, dtype: DType) -> Wire:
+def filled(e: Emitter, shape: Shape, number: float, dtype: DType) -> Wire:
     """A constant of a fixed shape, stored once however often it is needed."""
     sizes = TensorType(dtype, shape).static_shape
     assert sizes is not None
-    return w.literal(np.full(sizes, number), dtype)
+    return e.literal(np.full(sizes, number), dtype)
 
 
-def _is_not_a_matrix(op: ops.Dense, opset: int) -> str | None:
-    return None if op.x.rank == 2 else "Gemm takes only matrices"
+@emits(ops.Dense, dtypes=REALS, when=lambda op: op.x.rank == 2)
+def _dense(op: ops.Dense, e: Emitter) -> Wire:
+    return e.op("Gemm", op.x, op.weight, op.bias, transB=op.weight_layout == "OI")
 
 
-@spells(ops.Dense, dtypes=REALS, unless=_is_not_a_matrix)
-def _dense(op: ops.Dense, w: Writer) -> Wire:
-    return w.node("Gemm", op.x, op.weight, op.bias, transB=op.weight_layout == "OI")
-
-
-@spells(ops.ReduceMean, dtypes=REALS)
-@spells(ops.ReduceSum, ops.ReduceProd, ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS)
-def _reduce(op: ops.Reduce, w: Writer) -> Wire:
+@emits(ops.ReduceMean, dtypes=REALS)
+@emits(ops.ReduceSum, ops.ReduceProd, ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS)
+def _reduce(op: ops.Reduce, e: Emitter) -> Wire:
     name, over_an_image = type(op).__name__, op.x.rank == 4 and op.axes == (2, 3)
     if over_an_image and op.x.dtype in FLOATS and type(op) in _GLOBAL_POOLS:
         # Runtimes keep a pool, but not a reduction, in their fast layout.
-        return w.node(_GLOBAL_POOLS[type(op)], op.x)
-    if w.opset >= 18 or isinstance(op, ops.ReduceSum):
-        return w.node(name, op.x, w.integers(op.axes), keepdims=1)
-    return w.node(name, op.x, axes=op.axes, keepdims=1)
+        return e.op(_GLOBAL_POOLS[type(op)], op.x)
+    if e.opset >= 18 or isinstance(op, ops.ReduceSum):
+        return e.op(name, op.x, e.integers(op.axes), keepdims=1)
+    return e.op(name, op.x, axes=op.axes, keepdims=1)
 
 
-@spells(ops.ArgMax, ops.ArgMin, dtypes=NUMBERS)
-@spells(ops.Softmax, ops.LogSoftmax, dtypes=REALS)
-def _along_axis(op: ops.AlongAxis, w: Writer) -> Wire:
-    return w.node(type(op).__name__, op.x, axis=op.axis)
+@emits(ops.ArgMax, ops.ArgMin, dtypes=NUMBERS)
+@emits(ops.Softmax, ops.LogSoftmax, dtypes=REALS)
+def _along_axis(op: ops.AlongAxis, e: Emitter) -> Wire:
+    return e.op(type(op).__name__, op.x, axis=op.axis)
 
 
-@spells(ops.CumSum, dtypes=NUMBERS)
-def _cumsum(op: ops.CumSum, w: Writer) -> Wire:
-    return w.node("CumSum", op.x, w.integers(op.axis), exclusive=op.exclusive, reverse=op.reverse)
+@emits(ops.CumSum, dtypes=NUMBERS)
+def _cumsum(op: ops.CumSum, e: Emitter) -> Wire:
+    return e.op("CumSum", op.x, e.integers(op.axis), exclusive=op.exclusive, reverse=op.reverse)
 
 
-@spells(ops.TopK, dtypes=NUMBERS)
-def _top_k(op: ops.TopK, w: Writer) -> list[Wire]:
-    return w.nodes("TopK", 2, op.x, w.sizes.vector([op.k]), axis=op.x.rank - 1)
+@emits(ops.TopK, dtypes=NUMBERS)
+def _top_k(op: ops.TopK, e: Emitter) -> list[Wire]:
+    return e.op_with_outputs(2, "TopK", op.x, e.sizes.vector([op.k]), axis=op.x.rank - 1)
 
 
-def _is_not_on_channels(op: ops.ScaleBias | ops.BatchNorm, opset: int) -> str | None:
-    if op.axis == 1 and isinstance(op.x.shape[1], int):
-        return None
-    return "BatchNormalization takes a fixed number of channels on axis 1"
+def _is_on_channels(op: ops.ScaleBias | ops.BatchNorm) -> bool:
+    fixed = all(vector.type.static_shape for vector in op.operands[1:])
+    return op.axis == 1 and isinstance(op.x.shape[1], int) and fixed
 
 
-def scale_channels(w: Writer, x: Value | Wire, scale: Value, bias: Value) -> Wire:
+def scale_channels(e: Emitter, x: Value | Wire, scale: Value, bias: Value) -> Wire:
     """A BatchNormalization with neutral statistics, which runtimes fuse better than Mul and Add."""
-    mean, variance = (filled(w, scale.shape, n, scale.dtype) for n in (0, 1 - _NEUTRAL_EPSILON))
-    return w.node("BatchNormalization", x, scale, bias, mean, variance, epsilon=_NEUTRAL_EPSILON)
+    mean, variance = (filled(e, scale.shape, n, scale.dtype) for n in (0, 1 - _NEUTRAL_EPSILON))
+    return e.op("BatchNormalization", x, scale, bias, mean, variance, epsilon=_NEUTRAL_EPSILON)
 
 
-def _has_free_scale(op: ops.ScaleBias, opset: int) -> str | None:
-    if op.scale.type.static_shape is None:
-        return "the scale has a free size"
-    return _is_not_on_channels(op, opset)
+@emits(ops.ScaleBias, dtypes=REALS, when=_is_on_channels)
+def _scale_bias(op: ops.ScaleBias, e: Emitter) -> Wire:
+    return scale_channels(e, op.x, op.scale, op.bias)
 
 
-@spells(ops.ScaleBias, dtypes=REALS, unless=_has_free_scale)
-def _scale_bias(op: ops.ScaleBias, w: Writer) -> Wire:
-    return scale_channels(w, op.x, op.scale, op.bias)
-
-
-@spells(ops.BatchNorm, dtypes=REALS, unless=_is_not_on_channels)
-def _batch_norm(op: ops.BatchNorm, w: Writer) -> Wire:
-    scale = op.scale or filled(w, op.x.shape[1:2], 1, op.x.dtype)
-    bias = op.bias or filled(w, op.x.shape[1:2], 0, op.x.dtype)
+@emits(ops.BatchNorm, dtypes=REALS, when=_is_on_channels)
+def _batch_norm(op: ops.BatchNorm, e: Emitter) -> Wire:
+    scale = op.scale or filled(e, op.x.shape[1:2], 1, op.x.dtype)
+    bias = op.bias or filled(e, op.x.shape[1:2], 0, op.x.dtype)
     parameters = scale, bias, op.mean, op.variance
-    return w.node("BatchNormalization", op.x, *parameters, epsilon=float(op.epsilon))
+    return e.op("BatchNormalization", op.x, *parameters, epsilon=float(op.epsilon))
 
 
-def _has_free_features(op: ops.LayerNorm, opset: int) -> str | None:
-    fixed = all(isinstance(size, int) for size in op.x.shape[op.axis :])
-    return None if fixed or op.scale else "LayerNormalization needs a scale"
+def _can_have_scale(op: ops.LayerNorm) -> bool:
+    return op.scale is not None or all(isinstance(size, int) for size in op.x.shape[op.axis :])
 
 
-@spells(ops.LayerNorm, dtypes=FLOATS, since=17, unless=_has_free_features)
-def _layer_norm(op: ops.LayerNorm, w: Writer) -> Wire:
-    scale = op.scale or filled(w, op.x.shape[op.axis :], 1, op.x.dtype)
+@emits(ops.LayerNorm, when=_can_have_scale, versions=since(17))
+def _layer_norm(op: ops.LayerNorm, e: Emitter) -> Wire:
+    scale = op.scale or filled(e, op.x.shape[op.axis :], 1, op.x.dtype)
     axis = op.axis - op.x.rank
-    return w.node("LayerNormalization", op.x, scale, op.bias, axis=axis, epsilon=float(op.epsilon))
+    return e.op("LayerNormalization", op.x, scale, op.bias, axis=axis, epsilon=float(op.epsilon))
 
 
-@spells(ops.Fourier, dtypes=REALS, since=17)
-def _fourier(op: ops.Fourier, w: Writer) -> list[Wire]:
+@emits(ops.Fourier, dtypes=REALS, versions=since(17))
+def _fourier(op: ops.Fourier, e: Emitter) -> list[Wire]:
     # DFT wants a batch axis first, and the parts side by side on a last axis.
     rank, length, dtype = op.real.rank, op.real.shape[-1], op.real.dtype
-    parts = [w.unsqueeze(part, 0, rank + 1) for part in op.operands]
-    signal = parts[0] if len(parts) == 1 else w.node("Concat", *parts, axis=rank + 1)
+    parts = [e.unsqueeze(part, 0, rank + 1) for part in op.operands]
+    signal = parts[0] if len(parts) == 1 else e.op("Concat", *parts, axis=rank + 1)
     # In float32, ONNX Runtime keeps only three digits unless the length is a power of two.
     widened = dtype is not DType.F64 and not (isinstance(length, int) and length.bit_count() == 1)
     if widened:
-        signal = w.cast(signal, DType.F64)
-    if w.opset >= 20:
-        spectrum = w.node("DFT", signal, None, w.integers(rank), inverse=op.inverse)
+        signal = e.cast(signal, DType.F64)
+    if e.opset >= 20:
+        spectrum = e.op("DFT", signal, None, e.integers(rank), inverse=op.inverse)
     else:
-        spectrum = w.node("DFT", signal, axis=rank, inverse=op.inverse)
-    spectrum = w.squeeze(w.cast(spectrum, dtype) if widened else spectrum, 0)
-    return [w.node("Gather", spectrum, w.integers(part), axis=rank) for part in (0, 1)]
+        spectrum = e.op("DFT", signal, axis=rank, inverse=op.inverse)
+    spectrum = e.squeeze(e.cast(spectrum, dtype) if widened else spectrum, 0)
+    return [e.op("Gather", spectrum, e.integers(part), axis=rank) for part in (0, 1)]
 
 
-def _has_odd_threshold(op: ops.NonMaxSuppression, opset: int) -> str | None:
-    return None if 0 <= op.iou_threshold <= 1 else "the overlap threshold must lie in [0, 1]"
-
-
-@spells(ops.NonMaxSuppression, dtypes={DType.F32}, unless=_has_odd_threshold)
-def _non_max_suppression(op: ops.NonMaxSuppression, w: Writer) -> Wire:
-    rows = w.node(
+@emits(
+    ops.NonMaxSuppression,
+    when=lambda op: 0 <= op.iou_threshold <= 1,
+    needs="an overlap threshold in [0, 1]",
+)
+def _non_max_suppression(op: ops.NonMaxSuppression, e: Emitter) -> Wire:
+    rows = e.op(
         "NonMaxSuppression",
-        w.unsqueeze(op.boxes, 0),
-        w.unsqueeze(op.scores, 0, 1),
-        w.integers([op.limit]),
-        w.literal([op.iou_threshold], DType.F32),
-        w.literal([op.score_threshold], DType.F32),
+        e.unsqueeze(op.boxes, 0),
+        e.unsqueeze(op.scores, 0, 1),
+        e.integers([op.limit]),
+        e.literal([op.iou_threshold], DType.F32),
+        e.literal([op.score_threshold], DType.F32),
     )
-    return w.node("Gather", rows, w.integers(2), axis=1)
+    return e.op("Gather", rows, e.integers(2), axis=1)

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from irgraph import ops
+from irgraph.backends.onnx.emitter import Emitter
 from irgraph.backends.onnx.schema import Attribute, Wire
-from irgraph.backends.onnx.table import FLOATS, spells
-from irgraph.backends.onnx.writer import Writer
+from irgraph.backends.onnx.table import emits
 from irgraph.ir.graph import Node, Value
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
@@ -41,28 +41,25 @@ def _biases(op: ops.Recurrent) -> tuple[Value | None, Value | None]:
     return op.bias, op.recurrent_bias if isinstance(op, ops.GRU) else None
 
 
-def _objection(op: ops.Recurrent, opset: int) -> str | None:
-    if not ops.all_constant(op.weight, op.recurrent_weight, *_biases(op)):
-        return "the weights are computed at run time"
-    if not set(op.activations) <= set(_ACTIVATIONS):
-        return "ONNX has no such recurrent activation"
-    return None
+def _is_native(op: ops.Recurrent) -> bool:
+    fixed = ops.all_constant(op.weight, op.recurrent_weight, *_biases(op))
+    return fixed and set(op.activations) <= set(_ACTIVATIONS)
 
 
-@spells(ops.RNN, ops.GRU, ops.LSTM, dtypes=FLOATS, unless=_objection)
-def _recurrent(op: ops.Recurrent, w: Writer) -> Sequence[Wire | None]:
-    own, partner = w.current, _opposite_direction(op, w)
+@emits(ops.RNN, ops.GRU, ops.LSTM, when=_is_native)
+def _recurrent(op: ops.Recurrent, e: Emitter) -> Sequence[Wire | None]:
+    own, partner = e.node, _opposite_direction(op, e)
     nodes = [own] if partner is None else [partner, own] if op.reverse else [own, partner]
     layers = [node.op for node in nodes if isinstance(node.op, ops.Recurrent)]
-    packing = _Packing.of(w, op.mask) if op.mask else None
-    x = packing.pack(w, op.x) if packing else op.x
-    history, *states = w.nodes(
-        type(op).__name__,
+    packing = _Packing.of(e, op.mask) if op.mask else None
+    x = packing.pack(e, op.x) if packing else op.x
+    history, *states = e.op_with_outputs(
         1 + len(op.initial_states),
-        w.node("Transpose", x, perm=_SWAP_BATCH_AND_TIME),
-        *_weights(w, layers),
+        type(op).__name__,
+        e.op("Transpose", x, perm=_SWAP_BATCH_AND_TIME),
+        *_weights(e, layers),
         packing.lengths if packing else None,
-        *(state and w.unsqueeze(state, 0) for state in op.initial_states),
+        *(state and e.unsqueeze(state, 0) for state in op.initial_states),
         **_attributes(layers),
     )
 
@@ -72,18 +69,18 @@ def _recurrent(op: ops.Recurrent, w: Writer) -> Sequence[Wire | None]:
 
         def pick(wire: Wire, axis: int) -> Wire:
             if partner is None:
-                return w.squeeze(wire, axis)
-            return w.node("Gather", wire, w.integers(direction), axis=axis)
+                return e.squeeze(wire, axis)
+            return e.op("Gather", wire, e.integers(direction), axis=axis)
 
         def steps() -> Wire:
-            packed = w.node("Transpose", pick(history, 1), perm=_SWAP_BATCH_AND_TIME)
-            return packing.unpack(w, packed, layer) if packing else packed
+            packed = e.op("Transpose", pick(history, 1), perm=_SWAP_BATCH_AND_TIME)
+            return packing.unpack(e, packed, layer) if packing else packed
 
         def last(state: Wire, initial: Value | None) -> Wire:
             if packing is None:
                 return pick(state, 0)
-            untouched = initial or w.literal(0, op.x.dtype)
-            return w.node("Where", packing.has_steps, pick(state, 0), untouched)
+            untouched = initial or e.literal(0, op.x.dtype)
+            return e.op("Where", packing.has_steps, pick(state, 0), untouched)
 
         per_state = zip(node.results[1:], states, layer.initial_states, strict=True)
         return [
@@ -95,15 +92,15 @@ def _recurrent(op: ops.Recurrent, w: Writer) -> Sequence[Wire | None]:
         ]
 
     if partner is not None:
-        w.bind(partner, results(partner))
+        e.bind(partner, results(partner))
     return results(own)
 
 
-def _opposite_direction(op: ops.Recurrent, w: Writer) -> Node | None:
+def _opposite_direction(op: ops.Recurrent, e: Emitter) -> Node | None:
     """A later node that reads the same steps the other way, and can share the operator."""
     for node in op.x.users:
         other = node.op
-        if isinstance(other, type(op)) and w.is_pending(node) and other.reverse != op.reverse:
+        if isinstance(other, type(op)) and e.is_pending(node) and other.reverse != op.reverse:
             alike = other.attributes | {"reverse": op.reverse} == op.attributes
             same_steps = other.x is op.x and other.mask is op.mask and other.units == op.units
             if alike and same_steps and not any(op.initial_states + other.initial_states):
@@ -127,7 +124,7 @@ def _attributes(layers: Sequence[ops.Recurrent]) -> dict[str, Attribute]:
     return attributes
 
 
-def _weights(w: Writer, layers: Sequence[ops.Recurrent]) -> list[Wire | None]:
+def _weights(e: Emitter, layers: Sequence[ops.Recurrent]) -> list[Wire | None]:
     """The operator's W, R and B, each with a leading axis for the directions."""
     op = layers[0]
     order = _GATES[op.gate_count]
@@ -146,7 +143,7 @@ def _weights(w: Writer, layers: Sequence[ops.Recurrent]) -> list[Wire | None]:
             return None
         full = (len(layers), *shape)
         data = Tensor(op.x.dtype, full, lambda: np.stack([*map(rows, tensors)]).reshape(full))
-        return w.derived((label, len(order), *(t and t.identity for t in tensors)), data)
+        return e.derived((label, len(order), *(t and t.identity for t in tensors)), data)
 
     return [
         stack("W", (width, features), lambda layer: [layer.weight]),
@@ -175,35 +172,35 @@ class _Packing:
     lengths: Wire
 
     @classmethod
-    def of(cls, w: Writer, mask: Value) -> _Packing:
-        flags, one = w.cast(mask, DType.I64), w.integers(1)
-        total = w.node("ReduceSum", flags, w.integers([1]), keepdims=1)
+    def of(cls, e: Emitter, mask: Value) -> _Packing:
+        flags, one = e.cast(mask, DType.I64), e.integers(1)
+        total = e.op("ReduceSum", flags, e.integers([1]), keepdims=1)
         # Runtimes disagree about a length of 0, so an empty row runs one step that is ignored.
-        lengths = w.cast(w.squeeze(w.node("Max", total, one), 1), DType.I32)
-        has_steps = w.node("Less", w.integers(0), total)
-        return cls(mask, flags, w.node("CumSum", flags, one), total, has_steps, lengths)
+        lengths = e.cast(e.squeeze(e.op("Max", total, one), 1), DType.I32)
+        has_steps = e.op("Less", e.integers(0), total)
+        return cls(mask, flags, e.op("CumSum", flags, one), total, has_steps, lengths)
 
-    def pack(self, w: Writer, x: Value) -> Wire:
-        one = w.integers(1)
-        skipped = w.node("CumSum", w.node("Sub", one, self.flags), one)
-        behind = w.node("Add", self.total, skipped)
-        targets = w.node("Sub", w.node("Where", self.mask, self.seen, behind), one)
-        steps = w.node("Sub", w.node("Add", self.seen, skipped), one)
-        return _take_steps(w, x, w.node("ScatterElements", steps, targets, steps, axis=1))
+    def pack(self, e: Emitter, x: Value) -> Wire:
+        one = e.integers(1)
+        skipped = e.op("CumSum", e.op("Sub", one, self.flags), one)
+        behind = e.op("Add", self.total, skipped)
+        targets = e.op("Sub", e.op("Where", self.mask, self.seen, behind), one)
+        steps = e.op("Sub", e.op("Add", self.seen, skipped), one)
+        return _take_steps(e, x, e.op("ScatterElements", steps, targets, steps, axis=1))
 
-    def unpack(self, w: Writer, packed: Wire, op: ops.Recurrent) -> Wire:
+    def unpack(self, e: Emitter, packed: Wire, op: ops.Recurrent) -> Wire:
         """For each step, the h of the last unmasked step so far, or else the initial one."""
         if op.initial_h is None:
-            history = w.node("Pad", packed, w.integers([0, 1, 0, 0, 0, 0]))
+            history = e.op("Pad", packed, e.integers([0, 1, 0, 0, 0, 0]))
         else:
-            history = w.node("Concat", w.unsqueeze(op.initial_h, 1), packed, axis=1)
+            history = e.op("Concat", e.unsqueeze(op.initial_h, 1), packed, axis=1)
         if not op.reverse:
-            return _take_steps(w, history, self.seen)
-        before = w.node("Sub", self.seen, self.flags)
-        started = w.node("Less", before, self.total)
-        following = w.node("Add", before, w.integers(1))
-        return _take_steps(w, history, w.node("Where", started, following, w.integers(0)))
+            return _take_steps(e, history, self.seen)
+        before = e.op("Sub", self.seen, self.flags)
+        started = e.op("Less", before, self.total)
+        following = e.op("Add", before, e.integers(1))
+        return _take_steps(e, history, e.op("Where", started, following, e.integers(0)))
 
 
-def _take_steps(w: Writer, x: Value | Wire, steps: Wire) -> Wire:
-    return w.node("GatherND", x, w.unsqueeze(steps, 2), batch_dims=1)
+def _take_steps(e: Emitter, x: Value | Wire, steps: Wire) -> Wire:
+    return e.op("GatherND", x, e.unsqueeze(steps, 2), batch_dims=1)

@@ -6,9 +6,10 @@ import math
 import string
 
 from irgraph import ops
-from irgraph.backends.pytorch.emitter import Emitter, spells
+from irgraph.backends.pytorch.emitter import Emitter
 from irgraph.backends.pytorch.ops.movement import dropping_axes
 from irgraph.backends.pytorch.syntax import as_tuple, call, grouped, number, torch_dtype
+from irgraph.backends.pytorch.table import ANY, FULL_FLOATS, emits
 from irgraph.ir.graph import Value
 from irgraph.ir.op import Op
 from irgraph.ir.types import DType
@@ -55,18 +56,18 @@ _REDUCTIONS: dict[type[Op], str] = {
 }
 
 
-@spells(*_UNARY)
+@emits(*_UNARY)
 def _unary(op: ops.Unary, e: Emitter) -> str:
     return _UNARY[type(op)].format(e[op.x])
 
 
-@spells(ops.Cast)
+@emits(ops.Cast, dtypes=ANY)
 def _cast(op: ops.Cast, e: Emitter) -> str:
     method = f"{_CASTS[op.dtype]}()" if op.dtype in _CASTS else f"to({torch_dtype(op.dtype)})"
     return f"{e[op.x]}.{method}"
 
 
-@spells(ops.Clip)
+@emits(ops.Clip)
 def _clip(op: ops.Clip, e: Emitter) -> str:
     if (op.low, op.high) == (0, 6):
         return f"F.relu6({e[op.x]})"
@@ -75,12 +76,12 @@ def _clip(op: ops.Clip, e: Emitter) -> str:
     return call(f"{e[op.x]}.clamp", min=low, max=high)
 
 
-@spells(ops.LeakyRelu, ops.Elu)
+@emits(ops.LeakyRelu, ops.Elu)
 def _with_alpha(op: ops.LeakyRelu | ops.Elu, e: Emitter) -> str:
     return call(f"F.{op.mnemonic}", e[op.x], number(op.alpha, op.x.dtype))
 
 
-@spells(ops.HardSigmoid)
+@emits(ops.HardSigmoid)
 def _hard_sigmoid(op: ops.HardSigmoid, e: Emitter) -> str:
     alpha, beta = (number(value, op.x.dtype) for value in (op.alpha, op.beta))
     if (alpha, beta) == (number(1 / 6, op.x.dtype), "0.5"):
@@ -88,12 +89,12 @@ def _hard_sigmoid(op: ops.HardSigmoid, e: Emitter) -> str:
     return f"({alpha} * {e[op.x]} + {beta}).clamp(0, 1)"
 
 
-@spells(ops.Gelu)
+@emits(ops.Gelu)
 def _gelu(op: ops.Gelu, e: Emitter) -> str:
     return call("F.gelu", e[op.x], approximate='"tanh"' if op.approximate else None)
 
 
-@spells(ops.FakeQuant)
+@emits(ops.FakeQuant)
 def _fake_quant(op: ops.FakeQuant, e: Emitter) -> str:
     return e.helper("fake_quantize", e[op.x], number(op.scale), op.zero_point, op.low, op.high)
 
@@ -105,7 +106,7 @@ def _pair(x: Value, y: Value, e: Emitter, *others: Value) -> tuple[str, str]:
     return e.literal(x, y, *others) or e[x], e[y]
 
 
-@spells(*_OPERATORS)
+@emits(*_OPERATORS)
 def _operator(op: ops.Binary, e: Emitter) -> str:
     symbol = _OPERATORS[type(op)]
     if symbol == "/" and not op.x.dtype.is_float:
@@ -120,7 +121,7 @@ def _operator(op: ops.Binary, e: Emitter) -> str:
     return f"{grouped(left)} {symbol} {right}"
 
 
-@spells(ops.Maximum, ops.Minimum)
+@emits(ops.Maximum, ops.Minimum)
 def _extremum(op: ops.Maximum | ops.Minimum, e: Emitter) -> str:
     for x, bound in ((op.x, op.y), (op.y, op.x)):
         if literal := e.literal(bound, x):
@@ -128,17 +129,17 @@ def _extremum(op: ops.Maximum | ops.Minimum, e: Emitter) -> str:
     return call(f"torch.{op.mnemonic}", e[op.x], e[op.y])
 
 
-@spells(ops.Atan2, ops.MatMul)
+@emits(ops.Atan2, ops.MatMul)
 def _binary_function(op: ops.Atan2 | ops.MatMul, e: Emitter) -> str:
     return call(f"torch.{op.mnemonic}", e[op.x], e[op.y])
 
 
-@spells(ops.Where)
+@emits(ops.Where)
 def _where(op: ops.Where, e: Emitter) -> str:
     return call("torch.where", e[op.condition], *_pair(op.x, op.y, e, op.condition))
 
 
-@spells(ops.Einsum)
+@emits(ops.Einsum)
 def _einsum(op: ops.Einsum, e: Emitter) -> str:
     equation, letters = op.equation, dict.fromkeys(filter(str.isalpha, op.equation))
     if not equation.isascii():
@@ -152,7 +153,8 @@ def _narrow_integers(x: Value) -> str | None:
     return None if x.dtype.is_float or x.dtype is DType.I64 else torch_dtype(x.dtype)
 
 
-@spells(*_REDUCTIONS)
+@emits(ops.ReduceSum, ops.ReduceMax, ops.ReduceMin)
+@emits(ops.ReduceMean, when=lambda op: op.x.dtype.is_float)
 def _reduce(op: ops.Reduce, e: Emitter) -> None:
     result, keepdim = dropping_axes(e.node.result, op.axes)
     axes = as_tuple(op.axes) if len(op.axes) > 1 else op.axes[0]
@@ -161,7 +163,7 @@ def _reduce(op: ops.Reduce, e: Emitter) -> None:
     e.bind(result, call(method, dim=axes, keepdim=keepdim or None, dtype=dtype))
 
 
-@spells(ops.ReduceProd)
+@emits(ops.ReduceProd)
 def _product(op: ops.ReduceProd, e: Emitter) -> str:
     steps = (
         call(".prod", dim=axis, keepdim=True, dtype=_narrow_integers(op.x)) for axis in op.axes
@@ -169,31 +171,31 @@ def _product(op: ops.ReduceProd, e: Emitter) -> str:
     return e[op.x] + "".join(steps)
 
 
-@spells(ops.ArgMax, ops.ArgMin)
+@emits(ops.ArgMax, ops.ArgMin)
 def _position(op: ops.ArgMax | ops.ArgMin, e: Emitter) -> None:
     result, keepdim = dropping_axes(e.node.result, [op.axis])
     method = f"{e[op.x]}.{type(op).__name__.lower()}"
     e.bind(result, call(method, dim=op.axis, keepdim=keepdim or None))
 
 
-@spells(ops.Softmax, ops.LogSoftmax)
+@emits(ops.Softmax, ops.LogSoftmax)
 def _softmax(op: ops.Softmax | ops.LogSoftmax, e: Emitter) -> str:
     return call(f"F.{op.mnemonic}", e[op.x], dim=op.axis)
 
 
-@spells(ops.CumSum)
+@emits(ops.CumSum, when=lambda op: not (op.exclusive or op.reverse))
 def _cumsum(op: ops.CumSum, e: Emitter) -> str:
     return call(f"{e[op.x]}.cumsum", dim=op.axis, dtype=_narrow_integers(op.x))
 
 
-@spells(ops.TopK)
+@emits(ops.TopK)
 def _top_k(op: ops.TopK, e: Emitter) -> None:
     values, indices = e.node.results
     targets = e.variable(values, e.part("values")), e.variable(indices, e.part("indices"))
     e.statement(targets, e.helper("top_k", e[op.x], e.size(op.k)))
 
 
-@spells(ops.Fourier)
+@emits(ops.Fourier, dtypes=FULL_FLOATS)
 def _fourier(op: ops.Fourier, e: Emitter) -> None:
     signal = e[op.real]
     if op.imaginary is not None:
@@ -203,7 +205,7 @@ def _fourier(op: ops.Fourier, e: Emitter) -> None:
         e.statement([e.variable(value, e.part(part))], f"{spectrum}.{part}")
 
 
-@spells(ops.NonMaxSuppression)
+@emits(ops.NonMaxSuppression)
 def _non_max_suppression(op: ops.NonMaxSuppression, e: Emitter) -> str:
     count = op.scores.shape[0]
     limit = min(op.limit, count) if isinstance(count, int) else op.limit

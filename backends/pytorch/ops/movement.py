@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irgraph import ops
+from irgraph.backends.common.conditions import is_channels_first
 from irgraph.backends.common.reshaping import unit_axes
-from irgraph.backends.pytorch.emitter import Emitter, spells
+from irgraph.backends.pytorch.emitter import Emitter
 from irgraph.backends.pytorch.layers import torch_layer
 from irgraph.backends.pytorch.syntax import as_tuple, call, is_primary, number, torch_dtype
+from irgraph.backends.pytorch.table import ANY, emits
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
@@ -28,7 +30,12 @@ def dropping_axes(value: Value, axes: Sequence[int]) -> tuple[Value, bool]:
     return value, True
 
 
-@spells(ops.Relabel)
+@emits(ops.Constant, dtypes=ANY)
+def _constant(op: ops.Constant, e: Emitter) -> None:
+    """A constant is written where it is used: as a number, a buffer or a layer's weight."""
+
+
+@emits(ops.Relabel, dtypes=ANY)
 def _relabel(op: ops.Relabel, e: Emitter) -> str | None:
     if op.x.producer(ops.Constant):
         return e[op.x]
@@ -36,7 +43,7 @@ def _relabel(op: ops.Relabel, e: Emitter) -> str | None:
     return None
 
 
-@spells(ops.Reshape)
+@emits(ops.Reshape, dtypes=ANY)
 def _reshape(op: ops.Reshape, e: Emitter) -> str:
     x, source = e[op.x], op.x.shape
     start = len(op.shape) - 1
@@ -57,7 +64,7 @@ def _reshape(op: ops.Reshape, e: Emitter) -> str:
     return call(f"{x}.reshape", *sizes or ["()"])
 
 
-@spells(ops.Transpose)
+@emits(ops.Transpose, dtypes=ANY)
 def _transpose(op: ops.Transpose, e: Emitter) -> str:
     moved = [axis for axis, source in enumerate(op.perm) if axis != source]
     if len(moved) == 2:
@@ -65,12 +72,12 @@ def _transpose(op: ops.Transpose, e: Emitter) -> str:
     return call(f"{e[op.x]}.permute", *op.perm or ["()"])
 
 
-@spells(ops.DepthToSpace, ops.SpaceToDepth)
+@emits(ops.DepthToSpace, ops.SpaceToDepth, when=is_channels_first)
 def _blocks(op: ops.DepthToSpace | ops.SpaceToDepth, e: Emitter) -> str:
     return e.helper(op.mnemonic, e[op.x], op.block)
 
 
-@spells(ops.BroadcastTo)
+@emits(ops.BroadcastTo)
 def _broadcast_to(op: ops.BroadcastTo, e: Emitter) -> str:
     if fill := e.literal(op.x, e.node.result):
         shape, dtype = as_tuple(e.sizes(op.shape)), torch_dtype(op.x.dtype)
@@ -78,19 +85,22 @@ def _broadcast_to(op: ops.BroadcastTo, e: Emitter) -> str:
     return call(f"{e[op.x]}.expand", *e.sizes(op.shape) or ["()"])
 
 
-@spells(ops.Tile)
+@emits(ops.Tile)
 def _tile(op: ops.Tile, e: Emitter) -> str:
     return call(f"{e[op.x]}.repeat", *e.sizes(op.repeats) or ["()"])
 
 
-@spells(ops.Concat)
+@emits(ops.Concat, dtypes=ANY)
 def _concat(op: ops.Concat, e: Emitter) -> str:
     return call("torch.cat", f"[{', '.join(e[value] for value in op.values)}]", dim=op.axis)
 
 
-@spells(ops.Slice)
+def _steps_forwards_or_flips(op: ops.Slice) -> bool:
+    return all(step > 0 or (*ends, step) == (None, None, -1) for _, *ends, step in op.ranges)
+
+
+@emits(ops.Slice, when=_steps_forwards_or_flips)
 def _slice(op: ops.Slice, e: Emitter) -> None:
-    """A negative step is a whole axis reversed: any other has been lowered."""
     x, forward = e[op.x], [entry for entry in op.ranges if entry[3] > 0]
     if flipped := [axis for axis, *_, step in op.ranges if step < 0]:
         x = call(f"{x}.flip", *flipped)
@@ -123,7 +133,12 @@ def pad(
     return call("F.pad", x, as_tuple(e.sizes(widths)), mode=mode, value=value or None)
 
 
-@spells(ops.Pad)
+def _has_mode(op: ops.Pad) -> bool:
+    is_spatial = 3 <= op.x.rank <= 5 and op.pads[:2] == ((0, 0), (0, 0))
+    return op.mode == "constant" or (is_spatial and op.mode in _PAD_MODES and op.x.dtype.is_float)
+
+
+@emits(ops.Pad, when=_has_mode)
 def _pad(op: ops.Pad, e: Emitter) -> str:
     if op.mode != "constant":
         return pad(e, e[op.x], op.pads[2:], _PAD_MODES[op.mode])
@@ -131,7 +146,7 @@ def _pad(op: ops.Pad, e: Emitter) -> str:
     return pad(e, e[op.x], op.pads[first:], value=number(op.value, op.x.dtype) if op.value else "")
 
 
-@spells(ops.Gather)
+@emits(ops.Gather)
 def _gather(op: ops.Gather, e: Emitter) -> str:
     if (layer := torch_layer(op)) and not e.program.tree.holds_rearranged(layer):
         return call(e.module(layer, *op.x.shape), e[op.indices])
@@ -143,13 +158,13 @@ def _gather(op: ops.Gather, e: Emitter) -> str:
     return subscript(e[op.x], {op.axis: e[op.indices]})
 
 
-@spells(ops.GatherElements)
+@emits(ops.GatherElements)
 def _gather_elements(op: ops.GatherElements, e: Emitter) -> str:
     indices = e[op.indices] + ("" if op.indices.dtype is DType.I64 else ".long()")
     return call(f"{e[op.x]}.gather", op.axis, indices)
 
 
-@spells(ops.Sizes)
+@emits(ops.Sizes, dtypes=ANY)
 def _sizes(op: ops.Sizes, e: Emitter) -> str:
     elements = ", ".join(e.sizes(op.elements))
     data = f"[{elements}]" if op.shape else elements
@@ -157,11 +172,11 @@ def _sizes(op: ops.Sizes, e: Emitter) -> str:
     return call(f"{tensor}.reshape", *op.shape) if len(op.shape) > 1 else tensor
 
 
-@spells(ops.Range)
+@emits(ops.Range)
 def _range(op: ops.Range, e: Emitter) -> str:
     return call("torch.arange", e.size(op.length), device=e.device)
 
 
-@spells(ops.BindSize)
+@emits(ops.BindSize)
 def _bind_size(op: ops.BindSize, e: Emitter) -> str:
     return call("torch.arange", f"{e[op.length]}.clamp(min=0).item()", device=e.device)

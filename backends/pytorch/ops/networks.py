@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from irgraph import ops
-from irgraph.backends.pytorch.emitter import Emitter, spells
+from irgraph.backends.common.conditions import is_channels_first, repeats_cells, whole_factors
+from irgraph.backends.pytorch.emitter import Emitter
 from irgraph.backends.pytorch.layers import TorchLayer, torch_layer, weight_order
 from irgraph.backends.pytorch.ops.movement import pad, subscript
 from irgraph.backends.pytorch.syntax import as_tuple, call, number, per_axis
+from irgraph.backends.pytorch.table import FULL_FLOATS, emits
 from irgraph.ir.axes import is_identity, permutation_between
 from irgraph.ir.dims import Dim
 from irgraph.ir.op import Op
@@ -39,7 +41,7 @@ def _affine_map(
     return call(function, x, weight, *([e[op.bias]] if op.bias else []), **options)
 
 
-@spells(ops.Dense)
+@emits(ops.Dense)
 def _dense(op: ops.Dense, e: Emitter) -> str:
     features = (op.weight.shape[op.weight_layout.index(label)] for label in "IO")
     return _affine_map(op, e, e[op.x], "F.linear", *features)
@@ -67,7 +69,7 @@ def _is_symmetric(pads: tuple[tuple[Dim, Dim], ...]) -> bool:
     return all(isinstance(before, int) and before == after for before, after in pads)
 
 
-@spells(ops.Conv)
+@emits(ops.Conv, when=is_channels_first, needs="channels first")
 def _conv(op: ops.Conv, e: Emitter) -> str:
     pads = op.pads_for(op.spatial_shape)
     if _is_symmetric(pads):
@@ -75,7 +77,7 @@ def _conv(op: ops.Conv, e: Emitter) -> str:
     return _convolve(op, e, e.step(pad(e, e[op.x], pads)), "conv")
 
 
-@spells(ops.ConvTranspose)
+@emits(ops.ConvTranspose, when=is_channels_first)
 def _conv_transpose(op: ops.ConvTranspose, e: Emitter) -> str:
     """PyTorch cuts both ends alike, and gives back less than a stride at the far one.
 
@@ -94,7 +96,8 @@ def _conv_transpose(op: ops.ConvTranspose, e: Emitter) -> str:
     return subscript(e.step(full), crops) if crops else full
 
 
-@spells(ops.MaxPool, ops.AveragePool)
+@emits(ops.MaxPool, when=is_channels_first, needs="channels first")
+@emits(ops.AveragePool, dtypes=FULL_FLOATS, when=is_channels_first, needs="channels first")
 def _pool(op: ops.MaxPool | ops.AveragePool, e: Emitter) -> str:
     pads, x = op.pads_for(op.spatial_shape), e[op.x]
     is_max = isinstance(op, ops.MaxPool)
@@ -124,7 +127,7 @@ def _along_channels(module: str, x: str, axis: int) -> str:
     return f"{module}({x}.movedim({axis}, 1)).movedim(1, {axis})"
 
 
-@spells(ops.BatchNorm)
+@emits(ops.BatchNorm, when=torch_layer)
 def _batch_norm(op: ops.BatchNorm, e: Emitter) -> str:
     layer = torch_layer(op)
     assert layer is not None
@@ -138,7 +141,8 @@ def _batch_norm(op: ops.BatchNorm, e: Emitter) -> str:
     return _along_channels(module, e[op.x], op.axis)
 
 
-@spells(ops.LayerNorm, ops.GroupNorm)
+@emits(ops.LayerNorm)
+@emits(ops.GroupNorm, when=is_channels_first)
 def _standardize(op: ops.LayerNorm | ops.GroupNorm, e: Emitter) -> str:
     eps = number(op.epsilon, DType.F32)
     # On the CPU, GroupNorm's backward pass crashes on a permuted tensor that needs no gradient.
@@ -153,14 +157,15 @@ def _standardize(op: ops.LayerNorm | ops.GroupNorm, e: Emitter) -> str:
     return call(f"F.{op.mnemonic}", x, over, weight=weight, bias=bias, eps=eps)
 
 
-@spells(ops.LRN)
+# With an even size, PyTorch puts the odd channel on the other side.
+@emits(ops.LRN, dtypes=FULL_FLOATS, when=lambda op: is_channels_first(op) and op.size % 2)
 def _lrn(op: ops.LRN, e: Emitter) -> str:
     alpha, beta, k = (number(value, DType.F32) for value in (op.alpha * op.size, op.beta, op.bias))
     module = e.module(TorchLayer("LocalResponseNorm", {}), op.size, alpha=alpha, beta=beta, k=k)
     return call(module, e[op.x])
 
 
-@spells(ops.PRelu)
+@emits(ops.PRelu)
 def _prelu(op: ops.PRelu, e: Emitter) -> str:
     x = e[op.x]
     if layer := _own_layer(op, e):
@@ -172,7 +177,7 @@ def _prelu(op: ops.PRelu, e: Emitter) -> str:
     return f"torch.where({x} > 0, {x}, {x} * {e[op.slope]})"
 
 
-@spells(ops.Dropout)
+@emits(ops.Dropout)
 def _dropout(op: ops.Dropout, e: Emitter) -> str:
     x, rate = e[op.x], number(op.rate, DType.F32)
     if 0 < len(op.shared_axes) <= 3 and op.shared_axes == tuple(range(2, op.x.rank)):
@@ -184,23 +189,12 @@ def _dropout(op: ops.Dropout, e: Emitter) -> str:
     return f"{x} * {call(module, call(f'{x}.new_ones', *e.sizes(shape)))}"
 
 
-def whole_factors(op: ops.Resize) -> list[Dim] | None:
-    """How many times larger each axis becomes, if these are fixed whole numbers."""
-    if 0 in op.spatial_shape:
-        return None
-    pairs = list(zip(op.sizes, op.spatial_shape, strict=True))
-    factors = [new // old for new, old in pairs]
-    whole = all(new % old == 0 for new, old in pairs) and all(isinstance(f, int) for f in factors)
-    return factors if whole else None
-
-
 def interpolation_mode(op: ops.Resize) -> str | None:
     """The mode in which `F.interpolate` gives the op's very numbers, if there is one."""
     if op.antialias or not op.x.dtype.is_float:
         return None
     if op.mode == "nearest":
-        exact = whole_factors(op) and op.coordinates != "align_corners"
-        return "nearest" if exact else None
+        return "nearest" if repeats_cells(op) else None
     if op.coordinates == "asymmetric":
         return None
     if op.mode == "cubic" and op.clamp and op.cubic_a == -0.75 and len(op.sizes) == 2:
@@ -208,7 +202,7 @@ def interpolation_mode(op: ops.Resize) -> str | None:
     return _LINEAR_MODES[len(op.sizes)] if op.mode == "linear" else None
 
 
-@spells(ops.Resize)
+@emits(ops.Resize, when=lambda op: is_channels_first(op) and interpolation_mode(op))
 def _resize(op: ops.Resize, e: Emitter) -> str:
     factors = whole_factors(op)
     return call(

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from irgraph import ops
-from irgraph.backends.pytorch.emitter import Emitter, spells
+from irgraph.backends.pytorch.emitter import Emitter
 from irgraph.backends.pytorch.layers import torch_layer
 from irgraph.backends.pytorch.syntax import as_tuple, call, torch_dtype
+from irgraph.backends.pytorch.table import ANY, emits
 from irgraph.ir import dims
 
 ACTIVATIONS = {
@@ -44,7 +45,7 @@ def _recurrent_module(op: ops.RNN | ops.GRU | ops.LSTM, e: Emitter) -> str:
     )
 
 
-@spells(ops.RNN, ops.GRU, ops.LSTM)
+@emits(ops.RNN, ops.GRU, ops.LSTM, when=torch_layer)
 def _recurrent(op: ops.RNN | ops.GRU | ops.LSTM, e: Emitter) -> None:
     module = _recurrent_module(op, e)
     flip = ".flip(1)" if op.reverse else ""
@@ -67,7 +68,7 @@ def _recurrent(op: ops.RNN | ops.GRU | ops.LSTM, e: Emitter) -> None:
         e.statement([e.variable(value, e.part(name))], f"{stacked}[0]")
 
 
-@spells(ops.Scan)
+@emits(ops.Scan, dtypes=ANY)
 def _scan(op: ops.Scan, e: Emitter) -> None:
     count, body, results = len(op.states), op.body, e.node.results
     states = [e.variable(value, e.part("state")) for value in body.inputs[:count]]

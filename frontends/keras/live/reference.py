@@ -21,12 +21,12 @@ from irgraph.frontends.keras.live.safe_loading import load_safely
 from irgraph.frontends.keras.live.user_code import keras_of
 from irgraph.frontends.keras.model.records import WHOLE
 from irgraph.frontends.keras.model.trees import flatten
+from irgraph.ir.evaluation import run
 from irgraph.ir.graph import Graph
 from irgraph.ir.types import Array, DType
 from irgraph.options import LoadOptions
 from irgraph.stages import Reference
 from irgraph.transform.builder import Builder
-from irgraph.transform.evaluation import run
 
 
 def open_reference(model: Any, options: LoadOptions, graph: Graph) -> Reference | None:

@@ -10,6 +10,7 @@ from irgraph import ops
 from irgraph.backends.pytorch.layers import torch_layer
 from irgraph.errors import RunError
 from irgraph.ir.axes import channels_first, channels_last, permutation_between
+from irgraph.ir.evaluation import bind_inputs, trace
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.op import Op
 from irgraph.ir.tensors import Tensor
@@ -17,7 +18,6 @@ from irgraph.ir.types import Array
 from irgraph.porting import names
 from irgraph.porting.layers import label_of, loose_weights, stored_parts
 from irgraph.porting.modules.sites import Flow, Site
-from irgraph.transform.evaluation import bind_inputs, trace
 
 
 @dataclass(eq=False)

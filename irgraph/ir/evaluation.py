@@ -7,12 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from irgraph.errors import IRError, RunError
+from irgraph.errors import RunError
 from irgraph.ir.dims import FreeSize
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import Env, Op
 from irgraph.ir.types import Array
-from irgraph.transform.builder import Builder
 
 Feed = ArrayLike | Mapping[str, ArrayLike]
 
@@ -52,7 +51,7 @@ def _by_position(names: Sequence[str], inputs: Sequence[Feed]) -> Sequence[objec
 
 def _converted(value: Value, array: Array) -> Array:
     with np.errstate(invalid="ignore"):
-        converted = array.astype(value.dtype.numpy, copy=False)
+        converted = value.dtype.convert(array)
     if not value.dtype.is_float and not np.array_equal(converted, array):
         raise RunError(f"input {value.name} holds numbers that do not fit {value.dtype}")
     return converted
@@ -87,7 +86,7 @@ def trace(
         except (ValueError, IndexError) as error:
             raise RunError(f"{node} fails on these inputs: {error}") from error
         for value, result in zip(node.results, results, strict=True):
-            arrays[value] = array = np.asarray(result, value.dtype.numpy)
+            arrays[value] = array = value.dtype.convert(result)
             if node.op.defined_symbols:
                 _bind_symbols(value, array, symbols)
             if array.shape != (expected := env.shape(value.shape)):
@@ -109,15 +108,3 @@ def evaluate_op(op: Op, env: Env) -> tuple[Array, ...]:
     with np.errstate(all="ignore"):
         results = op.evaluate(env)
     return results if isinstance(results, tuple) else (results,)
-
-
-def expand(op: Op) -> Graph:
-    """A composite op's decomposition, as a graph with an input for each operand."""
-    graph = Graph(op.mnemonic)
-    detached = op.map_operands(lambda value: graph.add_input("", value.type))
-    results = detached.decompose(Builder(graph, relabel=True))
-    if results is None:
-        raise IRError(f"{type(op).__name__} must define decompose, or both infer and evaluate")
-    values = [results] if isinstance(results, Value) else results
-    graph.set_outputs({str(index): value for index, value in enumerate(values)})
-    return graph

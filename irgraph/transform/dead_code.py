@@ -1,0 +1,48 @@
+"""Removing what the outputs do not need: nodes, and the unused variables of loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from irgraph.ir import dims
+from irgraph.ir.graph import Graph, Node
+from irgraph.ir.op import free_sizes
+
+
+def remove_dead_code(graph: Graph) -> None:
+    """Erase every node that no output depends on, inside regions too."""
+    _sweep(graph, set())
+
+
+def _sweep(graph: Graph, needed_symbols: set[str]) -> None:
+    for node in reversed(graph):
+        used = [
+            value.user_count > 0
+            or (bool(node.op.defined_symbols) and _defines_any(node, index, needed_symbols))
+            for index, value in enumerate(node.results)
+        ]
+        if not any(used):
+            graph.erase(node)
+            continue
+        if trimmed := node.op.trimmed(used):
+            node = _replace(graph, node, graph.insert(trimmed[0], node, node.origin), trimmed[1])
+        needed_symbols.update(_symbols_of(node))
+        for region in node.op.regions:
+            _sweep(region, needed_symbols)
+
+
+def _defines_any(node: Node, index: int, symbols: set[str]) -> bool:
+    in_shape = {name for size in node.results[index].shape for name in dims.symbols(size)}
+    return bool(in_shape & symbols & set(node.op.defined_symbols))
+
+
+def _replace(graph: Graph, old: Node, new: Node, kept: list[int]) -> Node:
+    for index, value in zip(kept, new.results, strict=True):
+        graph.replace(old.results[index], value)
+    graph.erase(old)
+    return new
+
+
+def _symbols_of(node: Node) -> Iterator[str]:
+    sizes = [*free_sizes(node.op), *(size for value in node.results for size in value.shape)]
+    return (name for size in sizes if not isinstance(size, int) for name in dims.symbols(size))
