@@ -31,6 +31,15 @@ def test_zoo(name, source):
             assert_close(irgraph.compile(graph, target).run(*inputs), expected, target)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [MODELS[n] for n in ("ResNet50", "MobileNetV2", "EfficientNetB0", "DenseNet121", "UNet")],
+)
+def test_ideep(name):
+    inputs, expected = ZOO[name].sample()
+    assert_close(irgraph.compile(ZOO[name].keras(), engine="ideep").run(*inputs), expected)
+
+
 def channels_first(array):
     return np.moveaxis(array, -1, 1)
 

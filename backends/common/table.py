@@ -80,12 +80,10 @@ class OpTable:
     def widen(self, op: Op, b: Rewriter) -> Sequence[Value] | None:
         """Compute in a wider type that has a kernel. Casting back wraps as the narrow one would."""
         wide = narrow = op.computing_dtype
-        while not self._entries_for(op, wide):
+        while all(narrow in entry.dtypes for entry in self._entries_for(op, wide)):
             if wide not in self.wider:
                 return None
             wide = self.wider[wide]
-        if wide is narrow:
-            return None
         if isinstance(op, ops.Where):
             widened: Op = ops.Where(op.condition, b.cast(op.x, wide), b.cast(op.y, wide))
         else:
@@ -104,9 +102,10 @@ class OpTable:
 
     def _reason(self, op: Op, version: int) -> str:
         entries = self._entries_for(op, op.computing_dtype)
+        if type(op) not in self._entries:
+            return f"{self.target} has no {op.mnemonic} operator"
         if not entries:
-            detail = f" for {op.computing_dtype.value}" if type(op) in self._entries else ""
-            return f"{self.target} has no {op.mnemonic} operator{detail}"
+            return f"{self.target} cannot compute {op.mnemonic} in {op.computing_dtype.value}"
         for entry in entries:
             if entry.when is None or entry.when(op):
                 first, last = entry.versions[0], entry.versions[-1]

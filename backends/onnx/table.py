@@ -12,7 +12,8 @@ NUMBERS = REALS | {DType.I32, DType.I64}
 ANY = frozenset(ELEMENT_TYPES)
 
 _SMALL = (DType.BOOL, DType.I8, DType.U8, DType.I16, DType.U16)
-TABLE = OpTable("ONNX", ANY, FLOATS, dict.fromkeys(_SMALL, DType.I32) | {DType.U32: DType.I64})
+_WIDER = dict.fromkeys(_SMALL, DType.I32) | {DType.U32: DType.I64}
+TABLE = OpTable("ONNX Runtime", ANY, FLOATS, _WIDER)
 emits = TABLE.emits
 
 

@@ -76,7 +76,7 @@ def _target_keywords(
         str | None, _target("--precision", "float16", "ONNX: compute in half precision.")
     ] = None,
     engine: Annotated[
-        str | None, _target("--engine", "ideep", "Caffe2: use an engine that some builds lack.")
+        str | None, _target("--engine", "plain|nnpack|ideep", "Caffe2: the convolution engine.")
     ] = None,
     fold: Annotated[
         bool, _target("--fold", None, "PyTorch: the folded inference form, not the trainable one.")

@@ -46,5 +46,5 @@ def test_each_target_writes_it():
 
 
 def test_other_types_are_refused():
-    with pytest.raises(irgraph.UnsupportedError, match="no cube_root operator for float64"):
+    with pytest.raises(irgraph.UnsupportedError, match="cannot compute cube_root in float64"):
         irgraph.compile(graph("f64"), "onnx")

@@ -192,7 +192,9 @@ def test_unsigned_arithmetic_is_widened(dtype):
 
 def test_uint64_arithmetic_is_refused():
     b, x = start((N, 3), dtype=DType.U64)
-    with pytest.raises(irgraph.UnsupportedError, match=r"sum \(Add\): PyTorch has no add for u64"):
+    with pytest.raises(
+        irgraph.UnsupportedError, match=r"sum \(Add\): PyTorch cannot compute add in uint64"
+    ):
         finish(b, layer(b, "sum", ops.Add(x, x)))
 
 

@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
 from typing import NamedTuple
 
@@ -52,9 +52,7 @@ def _serve():
     for module in pkgutil.walk_packages(irgraph.__path__, "irgraph."):
         if not module.name.endswith(_NOT_PRELOADED):
             import_module(module.name)
-    for name in ("google.protobuf.text_format", "typer._adapters"):
-        with suppress(ImportError):
-            import_module(name)
+    import_module("google.protobuf.text_format")
     gc.freeze()
     for line in sys.stdin:
         words, conditions = json.loads(line)

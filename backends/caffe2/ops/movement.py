@@ -25,7 +25,7 @@ def _fits_float32_range(op: ops.Constant) -> bool:
     return bool((np.abs(array[np.isfinite(array)]) <= np.finfo(np.float32).max).all())
 
 
-@emits(ops.Constant, dtypes=ANY, when=_fits_float32_range)
+@emits(ops.Constant, dtypes=ANY, when=_fits_float32_range, needs="numbers in the range of float32")
 def _constant(op: ops.Constant, e: Emitter) -> Blob:
     return e.weight(op.data, op.weight or f"{e.label}/constant".lstrip("/"))
 
