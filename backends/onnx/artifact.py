@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from irgraph.backends.onnx.schema import Model
 from irgraph.dependencies import require
 from irgraph.errors import OutputError, RunError
-from irgraph.formats import protobuf_writer as wire
+from irgraph.formats import protobuf_writer
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
 from irgraph.output import staged_file
@@ -59,12 +59,12 @@ class OnnxArtifact(Artifact):
             raise RunError(f"ONNX Runtime {runtime.__version__} fails: {error}") from error
 
     @cached_property
-    def _message(self) -> wire.Message:
+    def _message(self) -> protobuf_writer.Message:
         return self._model.message(lambda tensor: None)
 
     @property
     def _is_large(self) -> bool:
-        return self._message.size > wire.SIZE_LIMIT
+        return self._message.size > protobuf_writer.SIZE_LIMIT
 
     def _write_with_external_data(self, path: Path) -> None:
         data_path = path.with_name(f"{path.name}.data")

@@ -10,7 +10,7 @@ import pytest
 
 import irgraph
 from irgraph import Builder, DType, Graph, TensorType, ops
-from irgraph.formats import protobuf_writer as wire
+from irgraph.formats import protobuf_writer
 from tests.support.numerics import assert_close
 from tests.support.onnx_files import check_case, operators
 from tests.support.op_cases import CASES, Case, convolution
@@ -110,7 +110,7 @@ def test_the_saved_file_is_the_model_and_is_the_same_each_time(tmp_path):
 
 
 def test_weights_above_the_size_limit_go_to_a_second_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(wire, "SIZE_LIMIT", 5000)
+    monkeypatch.setattr(protobuf_writer, "SIZE_LIMIT", 5000)
     result, path = irgraph.compile(WIDE.graph(), "onnx"), tmp_path / "large.onnx"
     result.save(path)
     assert sorted(each.name for each in tmp_path.iterdir()) == ["large.onnx", "large.onnx.data"]

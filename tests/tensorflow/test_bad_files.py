@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import irgraph
 from irgraph.frontends.tensorflow import TensorFlowFrontend
-from irgraph.frontends.tensorflow.files import leveldb as tables
+from irgraph.frontends.tensorflow.files import leveldb
 from tests.support import tf_graphs
 from tests.support.tf_graphs import graph_def, numbers, v1
 
@@ -215,7 +215,7 @@ def test_mutated_bytes_give_a_graph_or_an_error(folder, victim, model, count):
 
 def test_a_mutated_index_gives_weights_or_an_error(folder, monkeypatch):
     # The checksums would catch every mutation before the parser saw it.
-    monkeypatch.setattr(tables, "_require_checksum", lambda *_: None)
+    monkeypatch.setattr(leveldb, "_require_checksum", lambda *_: None)
     original, rng = (folder / INDEX).read_bytes(), random.Random(0)
     for _ in range(500):
         (folder / INDEX).write_bytes(mutated(original, rng))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNode
-from irgraph.frontends.tensorflow.walk.calls import enter, result_of
-from irgraph.frontends.tensorflow.walk.scopes import (
+from irgraph.frontends.tensorflow.scopes.calls import enter, result_of
+from irgraph.frontends.tensorflow.scopes.scope import (
     DEAD,
     Failed,
     Item,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.tensorflow.walk.scopes import known_scalar
+from irgraph.frontends.tensorflow.scopes.scope import known_scalar
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Graph, Value

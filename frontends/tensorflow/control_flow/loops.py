@@ -8,12 +8,12 @@ from functools import partial
 
 from irgraph.errors import ModelError, UnsupportedError
 from irgraph.frontends.tensorflow.control_flow.branches import SWITCH_OPS
-from irgraph.frontends.tensorflow.control_flow.lists import Collector, TensorList
 from irgraph.frontends.tensorflow.control_flow.scans import LoopBody
 from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import Stored
-from irgraph.frontends.tensorflow.walk.calls import find_function
-from irgraph.frontends.tensorflow.walk.scopes import (
+from irgraph.frontends.tensorflow.scopes.calls import find_function
+from irgraph.frontends.tensorflow.scopes.lists import Collector, TensorList
+from irgraph.frontends.tensorflow.scopes.scope import (
     DEAD,
     Failed,
     Item,

@@ -17,9 +17,9 @@ from irgraph.frontends.tensorflow.control_flow.counters import (
     count_steps,
     find_counters,
 )
-from irgraph.frontends.tensorflow.control_flow.lists import Collector, TensorList
+from irgraph.frontends.tensorflow.scopes.lists import Collector, TensorList
+from irgraph.frontends.tensorflow.scopes.scope import known_scalar
 from irgraph.frontends.tensorflow.walk.pruning import prune
-from irgraph.frontends.tensorflow.walk.scopes import known_scalar
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Graph, Value

@@ -11,9 +11,9 @@ from irgraph.frontends.tensorflow.files.checkpoints import Checkpoint
 from irgraph.frontends.tensorflow.files.decoding import Library, decode_graph, decode_shape
 from irgraph.frontends.tensorflow.files.finding import Files, find_files, weights_prefix
 from irgraph.frontends.tensorflow.files.parsing import Parsed, parse_file, parse_graph_def
+from irgraph.frontends.tensorflow.files.variables import bind_variables
 from irgraph.frontends.tensorflow.model.nodes import TensorName
 from irgraph.frontends.tensorflow.model.records import Signature, TFModel, by_key, choose_signature
-from irgraph.frontends.tensorflow.walk.variables import bind_variables
 from irgraph.options import LoadOptions
 
 _FORMATS = {"GraphDef": "GraphDef", "MetaGraphDef": "checkpoint", "SavedModel": "SavedModel"}

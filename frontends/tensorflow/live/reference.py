@@ -17,9 +17,8 @@ from irgraph.frontends.tensorflow.files.parsing import kind_of
 from irgraph.frontends.tensorflow.files.sources import open_model
 from irgraph.frontends.tensorflow.live import reading
 from irgraph.frontends.tensorflow.live.safe_graphs import safe_part
-from irgraph.frontends.tensorflow.model.nodes import TensorName
+from irgraph.frontends.tensorflow.model.nodes import VARIABLE_OPS, TensorName
 from irgraph.frontends.tensorflow.model.records import Signature, TFModel
-from irgraph.frontends.tensorflow.walk.variables import VARIABLE_OPS
 from irgraph.ir.graph import Graph
 from irgraph.ir.types import Array
 from irgraph.options import LoadOptions

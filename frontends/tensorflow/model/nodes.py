@@ -12,6 +12,9 @@ from irgraph.ir.tensors import Tensor
 DeclaredShape: TypeAlias = tuple[int | None, ...] | None
 """None for an unknown size, and in place of the whole for an unknown rank."""
 
+CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+
 
 @dataclass(frozen=True)
 class ForeignType:

@@ -9,11 +9,11 @@ from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.frontends.tensorflow.convert.converters import tf_op
 from irgraph.frontends.tensorflow.convert.operation import Complex, TFOp
-from irgraph.frontends.tensorflow.convert.sizes import all_sizes
 from irgraph.frontends.tensorflow.model.nodes import ForeignType
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
+from irgraph.transform.sizes import all_sizes
 
 _UNARY: dict[str, type[ops.Unary]] = {
     "Abs": ops.Abs,

@@ -6,8 +6,9 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError
+from irgraph.frontends.common.operands import MAX_LISTED
 from irgraph.frontends.tensorflow.convert.converters import tf_op
-from irgraph.frontends.tensorflow.convert.operation import MAX_LISTED, TFOp
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir.axes import (
     normalize_axis,
 )

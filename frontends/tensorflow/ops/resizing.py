@@ -11,13 +11,13 @@ from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
 from irgraph.frontends.tensorflow.convert.converters import tf_op
 from irgraph.frontends.tensorflow.convert.operation import TFOp
-from irgraph.frontends.tensorflow.convert.sizes import all_sizes
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.ops.resize import Coordinates, ResizeMode, emit_tabulated
 from irgraph.transform.builder import Builder
+from irgraph.transform.sizes import all_sizes
 
 _KERNELS: dict[str, ResizeMode] = {
     "triangle": "linear",

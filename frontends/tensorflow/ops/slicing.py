@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from irgraph import ops
 from irgraph.errors import ModelError
+from irgraph.frontends.common.operands import MAX_LISTED
 from irgraph.frontends.tensorflow.convert.converters import tf_op
-from irgraph.frontends.tensorflow.convert.operation import MAX_LISTED, TFOp
-from irgraph.frontends.tensorflow.convert.sizes import partial_sizes
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
+from irgraph.transform.sizes import partial_sizes
 
 _MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
 

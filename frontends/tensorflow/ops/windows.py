@@ -7,7 +7,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.frontends.tensorflow.convert.operation import MAX_LISTED, TFOp
+from irgraph.frontends.common.operands import MAX_LISTED
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir.axes import (
     channels_first,
     channels_last,

@@ -7,9 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from irgraph.frontends.tensorflow.files.result_names import RESULT_NAMES
-from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNode
+from irgraph.frontends.tensorflow.model.nodes import VARIABLE_OPS, Function, TensorName, TFNode
 from irgraph.frontends.tensorflow.walk.placeholders import is_entry, is_training_switch
-from irgraph.frontends.tensorflow.walk.variables import VARIABLE_OPS
 
 _BOOKKEEPING = re.compile(
     r"(Resource)?(Sparse)?Apply\w+|Assign\w*|\w*Summary\w*|Save\w*|Restore\w*|Queue[EC]\w+"

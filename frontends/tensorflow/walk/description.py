@@ -7,6 +7,7 @@ from dataclasses import replace
 from irgraph.errors import ModelError
 from irgraph.frontends.tensorflow.model.nodes import TensorName
 from irgraph.frontends.tensorflow.model.records import TFModel
+from irgraph.frontends.tensorflow.scopes.scope import DEAD
 from irgraph.frontends.tensorflow.walk.candidates import data_entries, likely_outputs
 from irgraph.frontends.tensorflow.walk.lifting import Lifting
 from irgraph.frontends.tensorflow.walk.lookup import Place
@@ -15,7 +16,6 @@ from irgraph.frontends.tensorflow.walk.placeholders import (
     is_training_switch,
     off_value,
 )
-from irgraph.frontends.tensorflow.walk.scopes import DEAD
 from irgraph.frontends.tensorflow.walk.walker import resolve
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from irgraph import ops
 from irgraph.errors import Refusal
 from irgraph.frontends.tensorflow.model.nodes import TFNode
-from irgraph.frontends.tensorflow.walk.scopes import Failed, Item, Scope, failures_among
+from irgraph.frontends.tensorflow.scopes.scope import Failed, Item, Scope, failures_among
 from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType

@@ -13,6 +13,7 @@ import numpy as np
 from irgraph.errors import IRGraphError, ModelError, UnsupportedError, UsageError
 from irgraph.frontends.tensorflow.model.nodes import TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import Signature, Stored, TFModel
+from irgraph.frontends.tensorflow.scopes.scope import DEAD, Failed, Item, Scope, Walk, refused
 from irgraph.frontends.tensorflow.walk.candidates import data_entries, likely_outputs
 from irgraph.frontends.tensorflow.walk.lookup import Place, locate
 from irgraph.frontends.tensorflow.walk.placeholders import (
@@ -23,7 +24,6 @@ from irgraph.frontends.tensorflow.walk.placeholders import (
     off_value,
 )
 from irgraph.frontends.tensorflow.walk.pruning import prune
-from irgraph.frontends.tensorflow.walk.scopes import DEAD, Failed, Item, Scope, Walk, refused
 from irgraph.frontends.tensorflow.walk.state import dropped_state
 from irgraph.frontends.tensorflow.walk.walker import resolve
 from irgraph.ir import dims

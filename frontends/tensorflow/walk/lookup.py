@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from irgraph.errors import UsageError
 from irgraph.frontends.tensorflow.model.nodes import TensorName, TFNode
-from irgraph.frontends.tensorflow.walk.calls import callee_name, enter
-from irgraph.frontends.tensorflow.walk.scopes import Scope
+from irgraph.frontends.tensorflow.scopes.calls import callee_name, enter
+from irgraph.frontends.tensorflow.scopes.scope import Scope
 
 _NAMES_COMPARED = 20_000
 

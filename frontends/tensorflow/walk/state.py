@@ -12,10 +12,10 @@ from irgraph.frontends.tensorflow.control_flow.branches import (
     chosen_function,
 )
 from irgraph.frontends.tensorflow.control_flow.loops import ENTER_OPS
-from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNode
+from irgraph.frontends.tensorflow.model.nodes import VARIABLE_OPS, Function, TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import Stored
-from irgraph.frontends.tensorflow.walk.calls import callee_name, callees, enter, find_function
-from irgraph.frontends.tensorflow.walk.scopes import (
+from irgraph.frontends.tensorflow.scopes.calls import callee_name, callees, enter, find_function
+from irgraph.frontends.tensorflow.scopes.scope import (
     DEAD,
     Failed,
     Item,
@@ -24,7 +24,6 @@ from irgraph.frontends.tensorflow.walk.scopes import (
     Walk,
     known_scalar,
 )
-from irgraph.frontends.tensorflow.walk.variables import VARIABLE_OPS
 from irgraph.frontends.tensorflow.walk.walker import resolve
 from irgraph.ir.graph import Value
 

@@ -8,15 +8,19 @@ from typing import NamedTuple
 
 from irgraph.errors import IRError, ModelError, UnsupportedError
 from irgraph.frontends.tensorflow.control_flow import branches, loops
-from irgraph.frontends.tensorflow.control_flow.lists import LIST_OPS, convert_list_op
 from irgraph.frontends.tensorflow.convert.converters import convert_node, is_supported
 from irgraph.frontends.tensorflow.convert.operation import Complex
-from irgraph.frontends.tensorflow.model.nodes import ComplexNumbers, TensorName, TFNode
+from irgraph.frontends.tensorflow.model.nodes import (
+    CALL_OPS,
+    VARIABLE_OPS,
+    ComplexNumbers,
+    TensorName,
+    TFNode,
+)
 from irgraph.frontends.tensorflow.model.records import Stored
-from irgraph.frontends.tensorflow.walk import calls
-from irgraph.frontends.tensorflow.walk.dropout import random_uniform, through_noise
-from irgraph.frontends.tensorflow.walk.placeholders import is_entry
-from irgraph.frontends.tensorflow.walk.scopes import (
+from irgraph.frontends.tensorflow.scopes import calls
+from irgraph.frontends.tensorflow.scopes.lists import LIST_OPS, convert_list_op
+from irgraph.frontends.tensorflow.scopes.scope import (
     DEAD,
     Failed,
     Item,
@@ -25,7 +29,8 @@ from irgraph.frontends.tensorflow.walk.scopes import (
     Steps,
     failures_among,
 )
-from irgraph.frontends.tensorflow.walk.variables import VARIABLE_OPS
+from irgraph.frontends.tensorflow.walk.dropout import random_uniform, through_noise
+from irgraph.frontends.tensorflow.walk.placeholders import is_entry
 from irgraph.ir.graph import Origin, Value
 from irgraph.ir.tensors import Tensor
 
@@ -219,7 +224,7 @@ _ROUTES: dict[str, Route] = {
 }
 
 STRUCTURAL_OPS = frozenset(
-    {*_ROUTES, *calls.CALL_OPS, *LIST_OPS, *VARIABLE_OPS, "Const", "NoOp", "Placeholder"}
+    {*_ROUTES, *CALL_OPS, *LIST_OPS, *VARIABLE_OPS, "Const", "NoOp", "Placeholder"}
     | {"LoopCond", "NextIteration", "ResourceGather", "ResourceGatherNd"}
 )
 """The ops that need no converter."""

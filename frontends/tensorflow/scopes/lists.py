@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.frontends.tensorflow.model.nodes import TFNode
-from irgraph.frontends.tensorflow.walk.scopes import Item, known_scalar
+from irgraph.frontends.tensorflow.scopes.scope import Item, known_scalar
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value

@@ -6,10 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from irgraph.errors import ModelError
 from irgraph.frontends.tensorflow.files.decoding import MAX_NODES
-from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNode
-from irgraph.frontends.tensorflow.walk.scopes import MAX_NESTING, Item, Scope, Steps, Walk
-
-CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+from irgraph.frontends.tensorflow.model.nodes import CALL_OPS, Function, TensorName, TFNode
+from irgraph.frontends.tensorflow.scopes.scope import MAX_NESTING, Item, Scope, Steps, Walk
 
 _FUNCTION_ATTRIBUTES = {
     **dict.fromkeys(CALL_OPS, ("f",)),

@@ -9,12 +9,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from irgraph.errors import ModelError
-from irgraph.frontends.tensorflow.model.nodes import Function, Strings, TensorName, TFNode
+from irgraph.frontends.tensorflow.model.nodes import (
+    CALL_OPS,
+    VARIABLE_OPS,
+    Function,
+    Strings,
+    TensorName,
+    TFNode,
+)
 from irgraph.frontends.tensorflow.model.records import Stored
-from irgraph.frontends.tensorflow.walk.calls import CALL_OPS
 from irgraph.ir.tensors import Tensor
-
-VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 
 
 def bind_variables(
