@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from irgraph.errors import IRError, ModelError, UsageError
+from irgraph.frontends.common.selection import checked_constant, only_match, require_distinct
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim, FreeSize, Shape
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import free_sizes
-from irgraph.ir.types import TensorType
 from irgraph.options import LoadOptions, input_type
 from irgraph.pipelines import Pipeline
 from irgraph.stages import Frontend, ModelInfo
@@ -64,16 +63,14 @@ class _Selection:
         graph, original = self._graph, list(self._graph.inputs)
         if options.outputs:
             self._select_outputs(options.outputs)
+        found = [(name, self._find(name)) for name in (*options.inputs, *options.consts)]
+        require_distinct(found)
         selected = []
         for name, shape in options.inputs.items():
             selected.append(value := self._as_input(self._find(name)))
             type = input_type(name, value.dtype, value.shape, shape, batch_first=False)
             self._fix(value, type.shape)
         bound = [self._bind(self._find(name), data) for name, data in options.consts.items()]
-        if both := set(bound) & set(selected):
-            raise UsageError(f"{both.pop().name} cannot be both an input and a constant")
-        if len(set(selected)) != len(selected):
-            raise UsageError("an input is selected twice")
         Pipeline(["remove-dead-code"]).run(graph)
         others = [value for value in original if value not in selected and value not in bound]
         graph.inputs[:] = [*selected, *(value for value in others if value.user_count)]
@@ -90,13 +87,7 @@ class _Selection:
     def _find(self, name: str) -> Value:
         found = self._named.get(name) or self._named.get(f"{name}:0", [])
         found = found or self._named.get(name.removesuffix(":0"), [])
-        if len(found) > 1:
-            raise UsageError(f"{len(found)} values are named {name}; rename one in the IR")
-        if not found:
-            close = difflib.get_close_matches(name, self._named, 1)
-            hint = f"did you mean {close[0]}?" if close else "dump-ir shows the names"
-            raise ModelError(f"the IR has no value named {name}; {hint}")
-        return found[0]
+        return only_match(name, [(name, value) for value in found], self._named, "value")
 
     def _select_outputs(self, names: tuple[str, ...]) -> None:
         known = dict(zip(self._graph.output_names, self._graph.outputs, strict=True))
@@ -110,17 +101,9 @@ class _Selection:
         return fresh
 
     def _bind(self, value: Value, data: object) -> Value:
-        misfit = ModelError(f"{value.name} is {value.type}, which {data!r} does not fit")
-        try:
-            given = np.asarray(data)
-            array = given.astype(value.dtype.numpy)
-            if array.ndim == 0:
-                array = np.broadcast_to(array, value.type.static_shape or ())
-        except (TypeError, ValueError, OverflowError):
-            raise misfit from None
-        exact = given.dtype.kind in "biuf" and (value.dtype.is_float or np.all(array == given))
-        if not (exact and TensorType(value.dtype, array.shape).agrees_with(value.type)):
-            raise misfit
+        fixed = value.type.static_shape
+        array = checked_constant(value.name, data, value.dtype, value.shape, fixed is not None)
+        array = np.broadcast_to(array, fixed or array.shape)
         self._fix(value, array.shape)
         b = Builder(self._graph, anchor=next(iter(self._graph), None))
         self._graph.replace(value, b.constant(array))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 
@@ -80,3 +81,26 @@ class VerificationError(IRGraphError):
     """What brought the difference: "frontend", "backend" or "pass NAME"."""
     layer: str | None = None
     """The first source layer that differs."""
+
+
+class InternalError(IRGraphError):
+    """A bug in irgraph, not a fault of the model. Its `__cause__` is the original exception."""
+
+
+def did_you_mean(name: str, known: Iterable[str], otherwise: str) -> str:
+    """Advice for an unknown name: the known ones that resemble it, if there are any."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(name[:200], list(dict.fromkeys(known))[:20_000])
+    return f"did you mean {' or '.join(close)}?" if close else otherwise
+
+
+@contextmanager
+def reporting_damage(what: object, *kinds: type[Exception]) -> Iterator[None]:
+    """For a decoder that raises `ValueError`, or one of `kinds`, when its bytes are wrong."""
+    try:
+        yield
+    except (ValueError, *kinds) as error:
+        raise ModelError(
+            f"{what} is truncated or damaged ({str(error)[:200]}); copy or download it again"
+        ) from error

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import pkgutil
 from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
 from typing import Any, Generic, TypeVar
 
-from irgraph.errors import UsageError
+from irgraph.errors import UsageError, did_you_mean
 from irgraph.stages import Backend, Frontend
 from irgraph.transform.rewriting import Pass
 
@@ -43,8 +42,7 @@ class Registry(Generic[T]):
         reference = self._built_in().get(name) or _entry_points(self._group).get(name)
         if reference is None:
             known = list(self.names())
-            close = difflib.get_close_matches(name, known, 1)
-            hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
+            hint = did_you_mean(name, known, f"choose from {', '.join(known)}")
             raise UsageError(f"there is no {self._kind} {name!r}; {hint}")
         try:
             stage: T = pkgutil.resolve_name(reference)

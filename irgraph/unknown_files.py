@@ -7,6 +7,7 @@ import stat
 from pathlib import Path
 
 from irgraph.errors import ModelError
+from irgraph.formats.text import decode_text
 from irgraph.ir.tensors import MappedFile
 
 _ACCEPTED = "a Keras, TensorFlow or MatConvNet model, or an .ir file"
@@ -14,11 +15,11 @@ _HEAD_BYTES = 512
 
 # What a download leaves in the place of a large file.
 _STAND_INS = {
-    b"version https://git-lfs": "is a Git LFS pointer, not the model; fetch it with `git lfs pull`",
-    b"/annex/objects/": "is a git-annex pointer, not the model; fetch it with `git annex get`",
-    b"<!doctype html": "is an HTML page, not the model; download the raw file instead",
-    b"<html": "is an HTML page, not the model; download the raw file instead",
-    b"<?xml": "is an XML page, not the model; download the raw file instead",
+    "version https://git-lfs": "is a Git LFS pointer, not the model; fetch it with `git lfs pull`",
+    "/annex/objects/": "is a git-annex pointer, not the model; fetch it with `git annex get`",
+    "<!doctype html": "is an HTML page, not the model; download the raw file instead",
+    "<html": "is an HTML page, not the model; download the raw file instead",
+    "<?xml": "is an XML page, not the model; download the raw file instead",
 }
 _ARCHIVES = {b"\x1f\x8b": "a gzip", b"\xfd7zXZ": "an xz", b"BZh": "a bzip2", b"7z\xbc\xaf": "a 7z"}
 
@@ -77,7 +78,7 @@ def _head(path: Path) -> bytes:
 
 
 def _stand_in(head: bytes) -> str | None:
-    text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    text = decode_text(head, "replace").lstrip().lower()
     return next((cause for start, cause in _STAND_INS.items() if text.startswith(start)), None)
 
 
@@ -97,8 +98,6 @@ def _describe(path: Path) -> str:
     head = _head(path)
     if kind := _foreign_format(path, head):
         return f"is {kind}, which irgraph does not read; give {_ACCEPTED}"
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return "is text in UTF-16; if it is a model, save it as UTF-8"
     if head.startswith(b"PK"):
         if zipfile.is_zipfile(path):
             return "is a zip archive that is not a .keras file; unpack it and give the model inside"

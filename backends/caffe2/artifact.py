@@ -25,12 +25,12 @@ class Caffe2Artifact(Artifact):
     @cached_property
     def init_net(self) -> Any:
         """The `NetDef` that fills the weights. It is a copy: `save` and `run` see no edits."""
-        return schema.net_class().FromString(bytes(self._init_net))
+        return schema.SCHEMA.message_class("NetDef").FromString(bytes(self._init_net))
 
     @cached_property
     def predict_net(self) -> Any:
         """The `NetDef` that computes the outputs. It is a copy, like `init_net`."""
-        return schema.net_class().FromString(bytes(self._predict_net))
+        return schema.SCHEMA.message_class("NetDef").FromString(bytes(self._predict_net))
 
     def save(self, path: Path) -> None:
         with staged_files(path) as folder:

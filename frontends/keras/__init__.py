@@ -36,13 +36,13 @@ class KerasFrontend(Frontend):
             from irgraph.frontends.keras.live.tracing import trace_model
 
             return trace_model(model, options)
-        return lift(source, options)
+        return lift(source, options, _trace)
 
     def describe(self, model: Any, options: LoadOptions) -> ModelInfo:
         from irgraph.frontends.keras.convert.description import describe
 
         source = _read(model, options, need_weights=False)
-        return super().describe(model, options) if source is None else describe(source, options)
+        return describe(source, options, _trace) if source else super().describe(model, options)
 
     def files(self, path: Path) -> Iterable[Path]:
         """The shards beside their map, as Keras names them."""
@@ -60,6 +60,12 @@ class KerasFrontend(Frontend):
         from irgraph.frontends.keras.live.reference import open_reference
 
         return open_reference(model, options, graph)
+
+
+def _trace(*call: Any) -> Any:
+    from irgraph.frontends.keras.live.tracing import trace_layer
+
+    return trace_layer(*call)
 
 
 def _read(model: Any, options: LoadOptions, need_weights: bool) -> Model | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irgraph.errors import IRError, ModelError
+from irgraph.frontends.common.errors import errors_at
 from irgraph.frontends.matconvnet.context import LayerContext
 from irgraph.frontends.matconvnet.layers import CHANNELS, convert, kind_of
 from irgraph.frontends.matconvnet.network import Layer, Network
@@ -28,10 +28,8 @@ def lift(network: Network, part: Part, options: LoadOptions, name: str) -> Graph
     constants: dict[tuple[str, tuple[int, ...]], Value] = {}
     for layer in part.layers:
         b.origin = Origin(layer.name, layer.type)
-        try:
+        with errors_at(f"layer {layer}"):
             result = convert(LayerContext(layer, b, [values[v] for v in layer.inputs], constants))
-        except (IRError, ModelError) as error:
-            raise ModelError(f"layer {layer}: {error}") from error
         result.name = result.name or layer.outputs[0]
         values[layer.outputs[0]] = result
     graph.set_outputs({name: values[variable] for name, variable in part.outputs.items()})

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from irgraph.errors import ModelError, UnsupportedError
+from irgraph.frontends.common.errors import errors_at
 from irgraph.frontends.matconvnet.layers import refusals
 from irgraph.frontends.matconvnet.lifting import input_types, lift
 from irgraph.frontends.matconvnet.mat5 import read_mat5
@@ -62,7 +63,7 @@ def _opened(path: Path, options: LoadOptions) -> Iterator[tuple[Network, str]]:
     """The network, and the version of the file format."""
     options.allow_only(["inputs", "outputs"], "a MatConvNet model")
     file = MappedFile(path)
-    try:
+    with errors_at(path):
         if file.size < _HEADER_BYTES:
             raise ModelError(f"the file is truncated; {TRY_AGAIN}")
         if bytes(file.view(0, _HEADER_BYTES)).startswith(b"MATLAB 7.3"):
@@ -71,5 +72,3 @@ def _opened(path: Path, options: LoadOptions) -> Iterator[tuple[Network, str]]:
             yield read_network(read_mat73(file, VARIABLES)), "MAT v7.3"
         else:
             yield read_network(read_mat5(file, VARIABLES)), "MAT v5"
-    except ModelError as error:
-        raise ModelError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import difflib
 import graphlib
 import heapq
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from irgraph.errors import ModelError, UsageError
+from irgraph.errors import ModelError
+from irgraph.frontends.common.selection import only_match, require_distinct
 from irgraph.frontends.matconvnet.layers import kind_of
 from irgraph.frontends.matconvnet.network import Layer, Network
 from irgraph.options import LoadOptions
@@ -33,17 +33,13 @@ def select(network: Network, options: LoadOptions) -> Part:
     variables = {layer.name: layer.outputs[0] for layer in layers if layer.outputs}
     variables |= {name: name for layer in layers for name in (*layer.inputs, *layer.outputs)}
 
-    def resolve(names: Iterable[str]) -> dict[str, str]:
-        for unknown in (name for name in names if name not in variables):
-            close = difflib.get_close_matches(unknown, variables, 3)
-            hint = f"; did you mean {' or '.join(close)}?" if close else ""
-            raise UsageError(f"the model has no variable or layer {unknown}{hint}")
-        return {name: variables[name] for name in names}
+    def find(name: str) -> str:
+        matches = [(name, variables[name])] if name in variables else []
+        return only_match(name, matches, variables, "variable or layer")
 
-    inputs = resolve(options.inputs)
-    outputs = resolve(options.outputs or _predictions(layers))
-    if len(set(inputs.values())) < len(inputs):
-        raise UsageError(f"the inputs {', '.join(inputs)} name one variable twice")
+    inputs = {name: find(name) for name in options.inputs}
+    outputs = {name: find(name) for name in options.outputs or _predictions(layers)}
+    require_distinct(inputs.items())
     if not outputs:
         raise ModelError("it has no layer but its losses")
 

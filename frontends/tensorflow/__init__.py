@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from irgraph.errors import ModelError
+from irgraph.frontends.common.errors import errors_at
 from irgraph.frontends.tensorflow.files.finding import files_of, find_files
+from irgraph.frontends.tensorflow.model.records import TFModel
 from irgraph.ir.graph import Graph
 from irgraph.ir.tensors import Tensor
 from irgraph.options import LoadOptions
@@ -32,22 +33,20 @@ class TensorFlowFrontend(Frontend):
         )
 
     def load(self, model: Any, options: LoadOptions) -> Graph:
-        from irgraph.frontends.tensorflow.files.sources import open_model
         from irgraph.frontends.tensorflow.walk.lifting import lift
 
-        with _naming_the_file(model):
-            return lift(open_model(model, options), options)
+        with errors_at(model if isinstance(model, Path) else None):
+            return lift(_open(model, options), options)
 
     def describe(self, model: Any, options: LoadOptions) -> ModelInfo:
-        from irgraph.frontends.tensorflow.files.sources import open_model
         from irgraph.frontends.tensorflow.walk.description import describe
 
         files = find_files(model) if isinstance(model, Path) else None
         if files and files.graph is None:
             count = sum(tensor.size for tensor in self.stored_weights(model).values())
             return ModelInfo("TensorFlow checkpoint with no graph", parameter_count=count)
-        with _naming_the_file(model):
-            return describe(open_model(model, options), options)
+        with errors_at(model if files else None):
+            return describe(_open(model, options), options)
 
     def files(self, path: Path) -> Iterable[Path]:
         return files_of(path)
@@ -66,11 +65,11 @@ class TensorFlowFrontend(Frontend):
         return open_reference(model, options, graph)
 
 
-@contextmanager
-def _naming_the_file(model: object) -> Iterator[None]:
-    try:
-        yield
-    except ModelError as error:
-        if not isinstance(model, Path) or str(error).startswith(str(model)):
-            raise
-        raise ModelError(f"{model}: {error}") from error
+def _open(model: Any, options: LoadOptions) -> TFModel:
+    if isinstance(model, Path):
+        from irgraph.frontends.tensorflow.files.sources import open_path
+
+        return open_path(model, options)
+    from irgraph.frontends.tensorflow.live.reading import open_live
+
+    return open_live(model, options)

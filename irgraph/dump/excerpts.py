@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 from collections import defaultdict
 from collections.abc import Iterable
 
-from irgraph.errors import UsageError
+from irgraph.errors import UsageError, did_you_mean
 from irgraph.ir import dims
 from irgraph.ir.graph import Graph, Node, Origin, Value
 from irgraph.ir.op import free_sizes
@@ -84,8 +83,7 @@ def _named(graph: Graph, name: str) -> set[_Layer]:
             nodes += [user for user in value.users if user.results]
     if not nodes:
         known = {*graph.input_names, *(each for node in graph for each in _names(node))}
-        close = difflib.get_close_matches(name, sorted(known), 1)
-        hint = f"did you mean {close[0]}?" if close else "dump-ir shows the names"
+        hint = did_you_mean(name, sorted(known), "dump-ir shows the names")
         raise UsageError(f"the model has no layer {name}; {hint}")
     return set(map(_layer, nodes))
 

@@ -7,10 +7,12 @@ import math
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeAlias
 
 import h5py
 
+from irgraph import errors
 from irgraph.errors import ModelError
 
 Spend: TypeAlias = Callable[[int], None]
@@ -25,25 +27,9 @@ _SAFE_FILTERS = {
 }
 _HEAP_SIGNATURE = b"GCOL\x01"
 _HEAP_ENTRY = struct.Struct("<H6xQ")
-_LIBRARY_ERRORS = (
-    OSError,
-    LookupError,
-    RuntimeError,
-    ValueError,
-    TypeError,
-    OverflowError,
-    MemoryError,
-)
+_LIBRARY_ERRORS = (OSError, LookupError, RuntimeError, TypeError, OverflowError, MemoryError)
 
-
-@contextmanager
-def reporting_damage() -> Iterator[None]:
-    try:
-        yield
-    except _LIBRARY_ERRORS as error:
-        raise ModelError(
-            f"the file is truncated or damaged ({error}); copy or download it again"
-        ) from error
+reporting_damage = partial(errors.reporting_damage, "the file", *_LIBRARY_ERRORS)
 
 
 @contextmanager

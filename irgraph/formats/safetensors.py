@@ -1,14 +1,25 @@
-"""Writing the safetensors format one tensor at a time, which its own library cannot do."""
+"""The safetensors format without loading all tensors at once, as its own library would."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from irgraph.ir.tensors import Tensor
 
 LENGTH_BYTES = 8
+_MAX_HEADER_BYTES = 100_000_000
+
+
+def read_header(data: bytes | memoryview) -> tuple[dict[str, Any], Any, int]:
+    """The entries of the tensors, the metadata, and where the data start; or a `ValueError`."""
+    start = LENGTH_BYTES + int.from_bytes(data[:LENGTH_BYTES], "little")
+    if start > min(len(data), _MAX_HEADER_BYTES) or data[LENGTH_BYTES : LENGTH_BYTES + 1] != b"{":
+        raise ValueError("it does not start with a whole safetensors header")
+    entries = json.loads(bytes(data[LENGTH_BYTES:start]))
+    return entries, entries.pop("__metadata__", {}), start
 
 
 def write_safetensors(

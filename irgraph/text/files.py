@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from irgraph.errors import ModelError, ParseError
+from irgraph.formats.text import decode_text
 from irgraph.ir.graph import Graph
 from irgraph.output import staged_files
 from irgraph.text import syntax
@@ -56,7 +57,7 @@ def _head(path: Path) -> str:
         return ""
     try:
         with path.open("rb") as file:
-            return file.read(_SNIFFED_BYTES).decode("utf-8-sig", "replace")
+            return decode_text(file.read(_SNIFFED_BYTES), "replace")
     except OSError:
         return ""
 
@@ -80,13 +81,11 @@ def _read_text(path: Path) -> str:
     try:
         if path.stat().st_size > _MAX_TEXT_BYTES:
             raise ModelError(f"{path}: the text is larger than {_MAX_TEXT_BYTES >> 20} MB")
-        data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        return decode_text(path.read_bytes())
     except OSError as error:
         raise ModelError(f"{path}: cannot be read: {error.strerror}") from None
-    try:
-        return data.decode()
     except UnicodeDecodeError as error:
-        lines = data[: error.start].decode().split("\n")
+        lines = error.object[: error.start].decode(error.encoding).split("\n")
         message = "the text is not UTF-8; save it in that encoding"
         raise ParseError(message, len(lines), len(lines[-1]) + 1, str(path)) from None
 

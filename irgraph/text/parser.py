@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import re
 import typing
 from collections.abc import Callable, Mapping
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple
 
-from irgraph.errors import IRGraphError, ParseError
+from irgraph.errors import IRGraphError, ParseError, did_you_mean
 from irgraph.ir import dims
 from irgraph.ir.dims import FreeSize
 from irgraph.ir.graph import Graph, Origin, Value
@@ -186,8 +185,7 @@ class Parser:
         start = self.scanner.position
         mnemonic = self.scanner.token(_MNEMONIC, "an op")
         if mnemonic not in OPS:
-            close = difflib.get_close_matches(mnemonic[:100], OPS, 1, 0.75)
-            hint = f"did you mean {close[0]}?" if close else "is its plugin loaded?"
+            hint = did_you_mean(mnemonic, OPS, "is its plugin loaded?")
             raise self.scanner.error(f"there is no op {mnemonic}; {hint}", start)
         return OPS[mnemonic]
 
@@ -296,13 +294,13 @@ class Parser:
 
     def _define(self, scope: _Scope, declared: _Declaration, value: Value) -> None:
         if scope.values.setdefault(declared.label, value) is not value:
-            message = f"{_spelled(declared.label)} is defined twice"
+            message = f"{_label_text(declared.label)} is defined twice"
             raise self.scanner.error(message, declared.position)
 
     def _operand(self, scope: _Scope) -> Value:
         start, label = self.scanner.position, self._label()
         if label not in scope.values:
-            raise self.scanner.error(f"{_spelled(label)} is not defined before this use", start)
+            raise self.scanner.error(f"{_label_text(label)} is not defined before this use", start)
         return scope.values[label]
 
     def _origin(self) -> Origin | None:
@@ -318,7 +316,7 @@ class Parser:
         return Origin(path[-1], kind, tuple(path[:-1]))
 
 
-def _spelled(label: tuple[str, str]) -> str:
+def _label_text(label: tuple[str, str]) -> str:
     name, index = label
     return "%" + "~".join(filter(None, [name and syntax.quote(name), index]))
 

@@ -38,6 +38,12 @@ class _Fraction:
         return self.numerator * (denominator // self.denominator)
 
 
+def known_scalar(value: Value) -> Dim | None:
+    """An integer or boolean with one element, if it is known at compile time."""
+    sizes = ops.known_sizes(value) if value.type.size == 1 else None
+    return None if sizes is None else sizes.item()
+
+
 def partial_sizes(value: Value) -> list[Dim | None]:
     """The elements of an integer tensor of fixed shape; None for one that depends on data."""
     known = ops.known_sizes(value)

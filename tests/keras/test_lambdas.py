@@ -235,7 +235,7 @@ def test_what_tensorflow_2_changed_is_refused_in_older_files(source, load):
 def interpret(data):
     graph = Graph()
     x = graph.add_input("x", TensorType(DType.F32, (symbol("n"), 6, 6)))
-    session = Session(graph, Dialect(2, "2.4.0"), LoadOptions())
+    session = Session(graph, Dialect(2, "2.4.0"), LoadOptions(), lambda *call: None)
     layer = Layer(LayerSpec("f", "Lambda", {}), session, Builder(graph, relabel=True))
     code = Code.of_text(base64.b64encode(data).decode())
     return Interpreter(layer, Body(code, [3.0], [0.5, (1, 2)], customary_global)).run([x], {})

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
-import numpy as np
-
-from irgraph.errors import ModelError, UnsupportedError, UsageError
+from irgraph.errors import ModelError, UnsupportedError
+from irgraph.frontends.common.selection import checked_constant, only_match
 from irgraph.frontends.keras.convert.steps import Port, Steps
 from irgraph.frontends.keras.model.trees import flatten
 from irgraph.ir.dims import Dim
@@ -30,20 +29,15 @@ class Boundary:
     def find(self, name: str) -> Port:
         """By a name: dense, outer/dense, lstm:1 (second result) or dense@1 (second call)."""
         if port := self.inputs.get(name) or self.outputs.get(name):
-            return Port(port.step, max(port.result, 0))
+            return port.single
         match = re.fullmatch(r"(.*?)(?:@0)?(?::(\d{1,6}))?", name, re.DOTALL)
         assert match is not None
+        matches: list[tuple[str, Port]] = []
         for label, result in ((name, 0), (match[1], int(match[2] or 0))):
-            if label in self._steps:
-                return Port(self._steps[label], result)
-            nested = [each for each in self._steps if each.endswith(f"/{label}")]
-            if len(nested) > 1:
-                raise UsageError(f"{name} is ambiguous; choose from {', '.join(nested)}")
-            if nested:
-                return Port(self._steps[nested[0]], result)
-        close = difflib.get_close_matches(name, [*self.inputs, *self.outputs, *self._steps], 3)
-        hint = f"did you mean {' or '.join(close)}?" if close else "`irgraph dump-ir` shows them"
-        raise UsageError(f"the model has no layer {name}; {hint}")
+            nested = (each for each in self._steps if each.endswith(f"/{label}"))
+            labels = [label] if label in self._steps else nested
+            matches = matches or [(each, Port(self._steps[each], result)) for each in labels]
+        return only_match(name, matches, chain(self.inputs, self.outputs, self._steps), "layer")
 
 
 def _named(structure: Any) -> dict[str, Port]:
@@ -93,28 +87,11 @@ def bound_constant(
     b: Builder, name: str, given: Any, dtype: DType, declared: list[Dim | None] | None
 ) -> Value:
     """The value of --const. A number fills the input, and one sample serves the whole batch."""
-    try:
-        array = np.array(given)
-        converted = array.astype(dtype.numpy)
-        exact = array.dtype.kind in "biuf" and (dtype.is_float or (converted == array).all())
-    except (TypeError, ValueError, OverflowError):
-        exact = False
-    if not exact:
-        raise UsageError(f"the constant {given!r} for {name} is not of type {dtype}")
-    value = b.constant(converted)
+    array = checked_constant(name, given, dtype, declared or None, repeats=True)
     if not declared:
-        return value
-    sizes = (1,) * (len(declared) - array.ndim) + array.shape
-    shape: list[Dim] = [
-        have if size is None else size for size, have in zip(declared, sizes, strict=False)
-    ]
-    if len(sizes) != len(shape) or any(
-        have not in (1, n) for have, n in zip(sizes, shape, strict=True)
-    ):
-        raise UsageError(
-            f"the constant for {name} has the shape {list(array.shape)}, not {declared}"
-        )
+        return b.constant(array)
+    shape = [size or have for size, have in zip(declared, array.shape, strict=True)]
     batched = [x for x in b.graph.inputs if x.rank]
-    if declared[0] is None and sizes[0] == 1 and batched:
+    if declared[0] is None and len(array) == 1 and batched:
         shape[0] = batched[0].shape[0]
-    return b.broadcast_to(value, shape)
+    return b.broadcast_to(b.constant(array), shape)

@@ -87,6 +87,14 @@ def find_converter(spec: LayerSpec) -> Converter | None:
     return None
 
 
+def mark_operations(root: LayerSpec) -> None:
+    """Keras 3's .h5 files name no modules, but of their entries only layers can be trained."""
+    for spec in root.walk():
+        may_be = not (spec.module or spec.kind == "InputLayer" or "trainable" in spec.config)
+        if may_be and spec.network is None and f"ops.{spec.kind}" in built_in_converters():
+            spec.kind = f"ops.{spec.kind}"
+
+
 def built_in_converters() -> Mapping[str, Converter]:
     for package in _BUILT_IN_PACKAGES:
         _import_converters(package)

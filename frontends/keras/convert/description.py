@@ -6,20 +6,22 @@ from collections import Counter
 from typing import Any
 
 from irgraph.errors import IRError, ModelError
+from irgraph.frontends.common.errors import errors_at
 from irgraph.frontends.keras.convert.lifting import Lifting
-from irgraph.frontends.keras.model.records import Model, located
+from irgraph.frontends.keras.convert.session import Tracer
+from irgraph.frontends.keras.model.records import Model
 from irgraph.options import LoadOptions
 from irgraph.stages import ModelInfo
 
 _UNKNOWN = "?"
 
 
-def describe(model: Model, options: LoadOptions) -> ModelInfo:
+def describe(model: Model, options: LoadOptions, trace: Tracer) -> ModelInfo:
     layers = list(model.root.walk())
     tensors = {weight.tensor for spec in layers for weight in spec.weights}
     metadata: dict[str, Any] = {"layers": dict(Counter(s.kind for s in layers[1:]).most_common())}
-    with located(model.location):
-        lifting = Lifting(model, options)
+    with errors_at(model.location):
+        lifting = Lifting(model, options, trace)
     # Without weights, most layers fail for want of them, and only refusals mean anything.
     lifting.session.guessing = not model.has_weights
     try:
@@ -40,6 +42,6 @@ def describe(model: Model, options: LoadOptions) -> ModelInfo:
         inputs=inputs or dict.fromkeys(lifting.boundary.inputs, _UNKNOWN),
         outputs=outputs,
         parameter_count=sum(tensor.size for tensor in tensors) if model.has_weights else None,
-        unsupported=tuple(dict.fromkeys(lifting.session.refusals)),
+        unsupported=tuple(lifting.session.refusals),
         metadata=metadata,
     )

@@ -4,23 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from irgraph.errors import ModelError, Refusal, UnsupportedError, UsageError
+from irgraph.errors import ModelError, UnsupportedError
+from irgraph.frontends.common.errors import blaming_the_model, errors_at
+from irgraph.frontends.common.selection import require_distinct
 from irgraph.frontends.keras.convert.boundary import Boundary, bound_constant, declared_type
-from irgraph.frontends.keras.convert.session import Session
+from irgraph.frontends.keras.convert.session import Session, Tracer
 from irgraph.frontends.keras.convert.steps import Port, Steps, in_running_order
-from irgraph.frontends.keras.model.records import (
-    WHOLE,
-    Call,
-    LayerSpec,
-    Model,
-    Network,
-    Slot,
-    located,
-    reporting_malformed,
-)
-from irgraph.frontends.keras.model.trees import flatten, map_leaves
+from irgraph.frontends.keras.model.records import WHOLE, Call, LayerSpec, Model, Network, Slot
+from irgraph.frontends.keras.model.trees import flatten, map_shapes
 from irgraph.ir.dims import Dim
-from irgraph.ir.graph import Graph, Value
+from irgraph.ir.graph import Graph, Origin, Value
 from irgraph.ir.types import DType, TensorType
 from irgraph.options import LoadOptions, input_type
 from irgraph.transform.builder import Builder
@@ -34,13 +27,13 @@ a layer's class to have it traced, or give it a converter, by its class or by it
         return layer.b.mul(x, 2.0)  # what the layer computes"""
 
 
-def lift(model: Model, options: LoadOptions) -> Graph:
-    with located(model.location):
-        lifting = Lifting(model, options)
+def lift(model: Model, options: LoadOptions, trace: Tracer) -> Graph:
+    with errors_at(model.location):
+        lifting = Lifting(model, options, trace)
         graph = lifting.run()
     if refusals := lifting.session.refusals:
-        path, _, kind = refusals[0].layer.removesuffix(")").rpartition(" (")
-        name = path.rpartition("/")[2] if kind == "Lambda" else kind
+        first, _ = lifting.session.refused[0]
+        name = first.name if first.kind == "Lambda" else first.kind
         heading = f"{model.location} has layers that irgraph cannot compile"
         raise UnsupportedError.listing(heading, refusals, _HINT.format(name=name))
     return graph
@@ -49,13 +42,14 @@ def lift(model: Model, options: LoadOptions) -> Graph:
 class Lifting:
     """The graph is sound only if the session ends without guessing."""
 
-    def __init__(self, model: Model, options: LoadOptions) -> None:
+    def __init__(self, model: Model, options: LoadOptions, trace: Tracer) -> None:
+        self._trace = trace
         self._model = model
         self._options = options
-        with reporting_malformed("the architecture"):
+        with blaming_the_model("the architecture is malformed"):
             self.boundary = Boundary(Steps(model.root.network or _around(model.root, options)))
         self.graph = Graph(model.root.name)
-        self.session = Session(self.graph, model.dialect, options)
+        self.session = Session(self.graph, model.dialect, options, trace)
         self._b = Builder(self.graph, relabel=True)
 
     def run(self) -> Graph:
@@ -80,9 +74,8 @@ class Lifting:
         options = self._options
         fed = {name: self.boundary.find(name) for name in options.inputs}
         fixed = {name: self.boundary.find(name) for name in options.consts}
+        require_distinct([*fed.items(), *fixed.items()])
         cut = {*fed.values(), *fixed.values()}
-        if len(cut) != len(fed) + len(fixed):
-            raise UsageError("one layer is given twice with --input or --const")
         needed = set(in_running_order(outputs.values(), cut))
         whole = not options.outputs and cut <= set(self.boundary.inputs.values())
         for name, port in self.boundary.inputs.items():
@@ -97,8 +90,7 @@ class Lifting:
         try:
             dtype, declared = self._type_at(port)
         except UnsupportedError as error:
-            self.session.refusals.append(Refusal(f"{name} (InputLayer)", str(error)))
-            self.session.guessing = True
+            self.session.refuse(Origin(name, "InputLayer"), error)
             return self.graph.add_input(name, TensorType(DType.F32, (1, 1)))
         shape = self._options.inputs.get(name)
         return self.graph.add_input(
@@ -108,11 +100,10 @@ class Lifting:
     def _type_at(self, port: Port) -> tuple[DType, list[Dim | None] | None]:
         """Inside the model, that is what the layers before it give, if they can be converted."""
         if port in self.boundary.inputs.values():
-            with reporting_malformed(f"the input {port.label}"):
+            with blaming_the_model(f"the input {port.label} is malformed"):
                 return declared_type(port)
-        trial = Lifting(
-            self._model, replace(self._options, inputs={}, consts={}, outputs=(port.label,))
-        )
+        options = replace(self._options, inputs={}, consts={}, outputs=(port.label,))
+        trial = Lifting(self._model, options, self._trace)
         try:
             outputs = trial.run().outputs
         except ModelError:
@@ -132,26 +123,13 @@ def _around(layer: LayerSpec, options: LoadOptions) -> Network:
     """A network for a subclassed model, which is one custom layer."""
     inputs: list[LayerSpec] = []
 
-    def entry(shape: object) -> Slot:
+    def entry(shape: list[int | None] | None) -> Slot:
         names = list(options.inputs)
         name = names[len(inputs)] if len(inputs) < len(names) else f"input_{len(inputs) + 1}"
-        sizes = [None, *shape[1:]] if isinstance(shape, _Shape) and shape else None
+        sizes = [None, *shape[1:]] if shape else None
         inputs.append(LayerSpec(name, "InputLayer", {"batch_shape": sizes}))
         return Slot(name, 0, 0)
 
-    slots = map_leaves(entry, _as_shapes(layer.input_shape))
+    slots = map_shapes(entry, layer.input_shape)
     layers = {spec.name: spec for spec in (*inputs, layer)}
     return Network(layers, {(layer.name, 0): Call((slots,), {})}, slots, Slot(layer.name, 0, WHOLE))
-
-
-class _Shape(tuple[int | None, ...]):
-    """A shape that `map_leaves` takes for a leaf."""
-
-
-def _as_shapes(stored: object) -> object:
-    if isinstance(stored, dict):
-        return {key: _as_shapes(item) for key, item in stored.items()}
-    if not isinstance(stored, list | tuple):
-        return None
-    nested = any(isinstance(item, list | tuple | dict) for item in stored)
-    return list(map(_as_shapes, stored)) if nested else _Shape(stored)

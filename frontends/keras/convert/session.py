@@ -8,27 +8,30 @@ from functools import cache
 from typing import Any
 
 from irgraph import ops
-from irgraph.errors import IRError, ModelError, Refusal, UnsupportedError
+from irgraph.errors import InternalError, ModelError, Refusal, UnsupportedError
+from irgraph.frontends.common.errors import blaming_the_model, errors_at
 from irgraph.frontends.keras.convert.activations import FUNCTION_MODULE
 from irgraph.frontends.keras.convert.converters import Converter, find_converter, supplied_converter
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.convert.refusals import REFUSED_LAYERS
 from irgraph.frontends.keras.convert.steps import (
     Port,
+    Results,
     Step,
     Steps,
     connect,
     in_running_order,
-    leaves,
-    substitute,
 )
-from irgraph.frontends.keras.model.records import WHOLE, Dialect, LayerSpec, reporting_malformed
-from irgraph.frontends.keras.model.trees import flatten, map_leaves
-from irgraph.ir.graph import Graph, Value
+from irgraph.frontends.keras.model.records import Dialect, LayerSpec
+from irgraph.frontends.keras.model.trees import flatten, leaves, map_leaves, substitute
+from irgraph.ir.graph import Graph, Origin, Value
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import TensorType
 from irgraph.options import LoadOptions
 from irgraph.transform.builder import Builder
+
+Tracer = Callable[[Layer, tuple[Any, ...], dict[str, Any]], Any]
+"""Converts a layer by running the user's code for it, or gives None if there is no such code."""
 
 
 class Session:
@@ -37,7 +40,8 @@ class Session:
     A refused layer then stands for its first input, and what follows it is only a guess.
     """
 
-    def __init__(self, graph: Graph, dialect: Dialect, options: LoadOptions) -> None:
+    def __init__(self, graph: Graph, dialect: Dialect, options: LoadOptions, trace: Tracer) -> None:
+        self._trace = trace
         self.graph = graph
         self.dialect = dialect
         self.options = options
@@ -45,24 +49,28 @@ class Session:
         self.weight_names: dict[Tensor, str] = {}
         """A weight that several layers hold keeps its first name, and so stays one weight."""
         self.state_outputs: dict[str, Value] = {}
-        self.refusals: list[Refusal] = []
+        self.refused: list[tuple[Origin, str]] = []
         self.guessing = False
+
+    @property
+    def refusals(self) -> list[Refusal]:
+        return [Refusal(str(origin), reason) for origin, reason in dict.fromkeys(self.refused)]
+
+    def refuse(self, origin: Origin, error: UnsupportedError) -> None:
+        self.refused.append((origin, str(error)))
+        self.guessing = True
 
     def run(self, b: Builder, wanted: Any, given: Mapping[Port, Value]) -> Any:
         """The values of the `Port`s in a structure."""
-        results: dict[Step, Any] = {}
+        results = Results(given)
 
         def value_of(port: Port) -> Any:
-            if (value := given.get(Port(port.step, max(port.result, 0)))) is not None:
-                return value
-            if port.result == WHOLE:
-                return results[port.step]
-            values = flatten(results[port.step])
-            if 0 <= port.result < len(values):
-                return values[port.result]
-            if not (self.guessing and values):
-                raise ModelError(f"the layer {port.step.label} has no output {port.result}")
-            return values[0]
+            try:
+                return results.at(port)
+            except ModelError:
+                if not self.guessing:
+                    raise
+                return results.at(Port(port.step, 0))
 
         for step in in_running_order(flatten(wanted), given):
             args, kwargs = substitute((step.args, step.kwargs), Port, value_of)
@@ -77,13 +85,13 @@ class Session:
     ) -> Any:
         layer = Layer(step.spec, self, b, step.scope, step.training)
         try:
-            return self.convert(layer, args, kwargs)
+            with errors_at(f"layer {layer.origin}"):
+                return self.convert(layer, args, kwargs)
         except UnsupportedError as error:
-            self.refusals.append(Refusal(str(layer.origin), str(error)))
-            self.guessing = True
-        except (IRError, ModelError) as error:
+            self.refuse(layer.origin, error)
+        except (InternalError, ModelError):
             if not self.guessing:
-                raise ModelError(f"layer {layer.origin}: {error}") from error
+                raise
         return next((leaf for leaf in leaves([args, kwargs]) if isinstance(leaf, Value)), None)
 
     def convert(self, layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -113,7 +121,7 @@ class Session:
             layer.config.take_all()
             return self._apply(converter, layer, args, kwargs)
         if spec.network is not None:
-            with reporting_malformed("the architecture"):
+            with blaming_the_model("the architecture is malformed"):
                 steps = Steps(spec.network, (*layer.scope, layer.name), layer.training)
                 connect(layer.path, steps.inputs, args[0], layer.mask)
             return self.run(layer.b, steps.outputs, {})
@@ -127,9 +135,7 @@ class Session:
             )
             if spec.kind != "Lambda" and not (is_users_code or _holds_users_cell(spec)):
                 raise
-            from irgraph.frontends.keras.live.tracing import trace_layer
-
-            traced = trace_layer(layer, args, kwargs)
+            traced = self._trace(layer, args, kwargs)
             if traced is None:
                 raise
             return traced
@@ -145,9 +151,8 @@ class Session:
             args, kwargs = substitute((args, kwargs), Value, lambda x: self._autocast(layer, x))
         layer.config.ignore(*converter.ignore)
         bound = _bind(converter.function, layer, args, kwargs)
-        with reporting_malformed(
-            "its config" if converter.is_built_in else "its converter or config"
-        ):
+        suspect = "its config" if converter.is_built_in else "its converter or config"
+        with blaming_the_model(f"{suspect} is malformed"):
             outputs = converter.function(*bound.args, **bound.kwargs)
         if not converter.is_built_in and not all(isinstance(y, Value) for y in flatten(outputs)):
             raise ModelError(f"its converter must return values, not {outputs!r}")

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 from irgraph.errors import ModelError
+from irgraph.frontends.common.traversal import post_order
 from irgraph.frontends.keras.convert.converters import supplied_converter
 from irgraph.frontends.keras.model.records import WHOLE, Call, LayerSpec, Network, Slot
 from irgraph.frontends.keras.model.schedule import CallKey, keras_order
-from irgraph.frontends.keras.model.trees import flatten, map_leaves
+from irgraph.frontends.keras.model.trees import flatten, leaves, map_leaves, substitute
 
 MAX_STEPS = 200_000
 _LAST = MAX_STEPS + 1
@@ -43,25 +45,13 @@ class Port(NamedTuple):
     result: int
 
     @property
+    def single(self) -> Port:
+        """The first result in place of all."""
+        return Port(self.step, max(self.result, 0))
+
+    @property
     def label(self) -> str:
         return f"{self.step.label}:{self.result}" if self.result > 0 else self.step.label
-
-
-def leaves(tree: Any) -> list[Any]:
-    """Like `flatten`, but it also looks at the bounds of slices."""
-    parts = ([x.start, x.stop, x.step] if isinstance(x, slice) else [x] for x in flatten(tree))
-    return [leaf for part in parts for leaf in part]
-
-
-def substitute(tree: Any, kind: type, replacement: Any) -> Any:
-    """The tree with `replacement(leaf)` for each leaf of one type, in slices too."""
-
-    def replace(leaf: Any) -> Any:
-        if isinstance(leaf, slice):
-            return slice(*map(replace, (leaf.start, leaf.stop, leaf.step)))
-        return replacement(leaf) if isinstance(leaf, kind) else leaf
-
-    return map_leaves(replace, tree)
 
 
 class Steps:
@@ -190,23 +180,29 @@ def connect(model: str, inputs: Any, given: Any, masks: Any) -> None:
 
 def in_running_order(wanted: Iterable[Port], given: Container[Port]) -> list[Step]:
     """The steps that these results need, each after those that it reads."""
-    return sorted(_needed(wanted, given), key=lambda step: step.turn)
 
+    def steps(ports: Iterable[Port]) -> list[Step]:
+        return [port.step for port in ports if port.single not in given]
 
-def _needed(wanted: Iterable[Port], given: Container[Port]) -> Iterator[Step]:
-    finished: dict[Step, bool] = {}
-    stack = [(port, False) for port in reversed(list(wanted))]
-    while stack:
-        port, ready = stack.pop()
-        step = port.step
-        if ready:
-            finished[step] = True
-            yield step
-        elif Port(step, max(port.result, 0)) in given or finished.get(step):
-            continue
-        elif step in finished:
+    sources = cache(lambda step: steps(step.sources))
+    order = {step: index for index, step in enumerate(post_order(steps(wanted), sources))}
+    for step, index in order.items():
+        if any(order[source] >= index for source in sources(step)):
             raise ModelError(f"the layer {step.label} depends on its own output")
-        else:
-            finished[step] = False
-            stack.append((port, True))
-            stack += ((source, False) for source in reversed(step.sources))
+    return sorted(order, key=lambda step: step.turn)
+
+
+class Results(dict[Step, Any]):
+    """What the steps that have run gave. The ports in `given` need no step."""
+
+    def __init__(self, given: Mapping[Port, Any]) -> None:
+        self._given = given
+
+    def at(self, port: Port) -> Any:
+        if port.single in self._given:
+            return self._given[port.single]
+        if port.result == WHOLE:
+            return self[port.step]
+        if not 0 <= port.result < len(values := flatten(self[port.step])):
+            raise ModelError(f"the layer {port.step.label} has no output {port.result}")
+        return values[port.result]

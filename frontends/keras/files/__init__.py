@@ -6,13 +6,15 @@ import re
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from irgraph.formats.text import decode_text
+
 FileKind: TypeAlias = Literal["hdf5", "zip", "folder", "json"]
 
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 CONFIG_NAME = "config.json"
 
 _HEAD_BYTES = 1 << 16
-_JSON_MARKS = re.compile(rb'"(class_name|keras_version|weight_map|input_layers)\\?"\s*:')
+_JSON_MARKS = re.compile(r'"(class_name|keras_version|weight_map|input_layers)\\?"\s*:')
 _MEMBER_NAMES = re.compile(rb"(metadata|config)\.json|model\.weights\.")
 
 
@@ -32,9 +34,8 @@ def file_kind(path: Path) -> FileKind | None:
         return "hdf5"
     if head.startswith(b"PK\x03\x04"):
         return "zip" if _is_keras_zip(path, head) else None
-    # Without its zero bytes, UTF-16 reads as ASCII.
-    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    return "json" if text.startswith((b"{", b'"{')) and _JSON_MARKS.search(text) else None
+    text = decode_text(head, "replace").lstrip()
+    return "json" if text.startswith(("{", '"{')) and _JSON_MARKS.search(text) else None
 
 
 def _is_keras_zip(path: Path, head: bytes) -> bool:

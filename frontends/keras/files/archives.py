@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Protocol
 
-from irgraph.errors import ModelError
+from irgraph.errors import ModelError, reporting_damage
 from irgraph.frontends.keras.files import CONFIG_NAME
 from irgraph.frontends.keras.files.byte_ranges import Region
 from irgraph.unknown_files import open_part
@@ -23,6 +23,7 @@ MAX_EXPANSION = 200
 """How many times its own size an archive may unpack to, beyond `FREE_BYTES`."""
 FREE_BYTES = 1 << 26
 
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
 _CHUNK_BYTES = 1 << 22
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
@@ -130,11 +131,8 @@ def _remove_quietly(path: str) -> None:
 @contextmanager
 def _reporting_damage() -> Iterator[None]:
     try:
-        yield
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError) as error:
-        raise ModelError(
-            f"the archive is truncated or damaged ({error}); copy or download it again"
-        ) from error
+        with reporting_damage("the archive", *_ZIP_ERRORS):
+            yield
     except OSError as error:
         raise ModelError(f"the archive cannot be unpacked: {error}") from error
 

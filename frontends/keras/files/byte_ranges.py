@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from irgraph.errors import ModelError
+from irgraph.errors import ModelError, reporting_damage
 from irgraph.ir.tensors import MappedFile
 
 MAX_JSON_BYTES = 1 << 28
@@ -36,17 +36,15 @@ class Region:
         return parse_json(bytes(self.view()), what)
 
 
-def parse_json(text: str | bytes, what: str) -> dict[str, Any]:
-    """An object, which may have a byte-order mark or be encoded twice."""
+def parse_json(data: bytes, what: str) -> dict[str, Any]:
+    """An object, which may be encoded twice."""
     too_deep = ModelError(f"{what} is nested deeper than the limit of {MAX_JSON_DEPTH} levels")
     try:
-        parsed = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
-        if isinstance(parsed, str):
-            parsed = json.loads(parsed)
+        with reporting_damage(what):
+            parsed = json.loads(data)
+            parsed = json.loads(parsed) if isinstance(parsed, str) else parsed
     except RecursionError:
         raise too_deep from None
-    except ValueError as error:
-        raise ModelError(f"{what} is truncated or damaged ({error}); copy it again") from None
     if not isinstance(parsed, dict):
         raise ModelError(f"{what} is not a JSON object")
     level: list[Any] = [parsed]

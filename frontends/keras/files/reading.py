@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from irgraph.errors import ModelError
+from irgraph.frontends.common.errors import blaming_the_model, errors_at
+from irgraph.frontends.keras.convert.converters import mark_operations
 from irgraph.frontends.keras.files import CONFIG_NAME, file_kind
 from irgraph.frontends.keras.files.archives import Archive, Folder, open_archive
 from irgraph.frontends.keras.files.byte_ranges import Region, parse_json
@@ -16,7 +18,7 @@ from irgraph.frontends.keras.files.listed_weights import ListedWeights
 from irgraph.frontends.keras.files.weight_trees import WeightTree, is_variable
 from irgraph.frontends.keras.model import keras1, theano
 from irgraph.frontends.keras.model.architecture import parse_architecture
-from irgraph.frontends.keras.model.records import Model, located, reporting_malformed
+from irgraph.frontends.keras.model.records import Model
 from irgraph.ir.tensors import Tensor
 from irgraph.unknown_files import explain_wrong_weights
 
@@ -49,13 +51,18 @@ def read_model(path: Path, weights_path: Path | None, need_weights: bool) -> Mod
             f"{weights_path or path} holds an architecture but no weights; "
             "give the file that has them with --weights"
         )
-    with located(path), reporting_malformed("the architecture"):
+    with errors_at(path), blaming_the_model("the architecture is malformed"):
         root, dialect = parse_architecture(
             contents.architecture, contents.release or stored.release
         )
+    if dialect.major == 3:
+        mark_operations(root)
     dialect = replace(dialect, backend=stored.backend or contents.backend)
     if stored.weights is not None:
-        with located(weights_path or path), reporting_malformed("the architecture or a weight"):
+        with (
+            errors_at(weights_path or path),
+            blaming_the_model("the architecture or a weight is malformed"),
+        ):
             stored.weights.bind(root, dialect)
             if dialect.major == 1:
                 dialect = replace(dialect, backend=dialect.backend or keras1.guess_backend(root))
@@ -76,7 +83,7 @@ def _read(path: Path) -> _Contents:
     kind = file_kind(path)
     if kind is None:
         raise ModelError(explain_wrong_weights(path, "Keras weights; give a .h5 or a .keras file"))
-    with located(path):
+    with errors_at(path):
         if kind == "hdf5":
             with open_hdf5(Region.whole(path)) as root:
                 return _read_hdf5(root)
@@ -91,7 +98,7 @@ def _read_hdf5(root: Group) -> _Contents:
     group = root.group("model_weights") or root
     contents = _Contents(
         "Keras HDF5",
-        None if config is None else parse_json(config, "the architecture"),
+        None if config is None else parse_json(config.encode(errors="replace"), "the architecture"),
         ListedWeights.read(group) or _tree_in(root.tensors(is_variable)),
         root.text("keras_version") or "",
         root.text("backend") or "",
@@ -148,7 +155,7 @@ def _tensors_in(region: Region) -> dict[str, Tensor]:
 
 
 def _read_shards(shard_map: dict[str, Any], archive: Archive) -> dict[str, Tensor]:
-    with reporting_malformed("the map of the shards"):
+    with blaming_the_model("the map of the shards is malformed"):
         entries = shard_map["weight_map"].values()
         names = {
             name for entry in entries for name in ([entry] if isinstance(entry, str) else entry)

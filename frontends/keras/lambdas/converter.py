@@ -15,7 +15,7 @@ from irgraph.frontends.keras.lambdas.interpreter import Body, Interpreter
 from irgraph.frontends.keras.lambdas.semantics import invoke
 from irgraph.frontends.keras.layers.recurrent import is_multi_backend
 from irgraph.frontends.keras.model.records import LayerSpec
-from irgraph.frontends.keras.model.trees import flatten, map_leaves
+from irgraph.frontends.keras.model.trees import flatten, map_leaves, rebuilt
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 
@@ -30,7 +30,7 @@ def lambda_layer(layer: Layer, inputs: Any) -> Any:
     live = layer.spec.live
     try:
         stored = layer.config.get("arguments", {})
-        arguments = stored if live is None else names.of_live(_untracked(live.arguments))
+        arguments = stored if live is None else names.of_live(rebuilt(live.arguments))
         outputs, computed = _apply(layer, _function(layer, "function"), [inputs], arguments)
         if not all(isinstance(y, Value) for y in flatten(outputs)):
             raise UnsupportedError("it returns something other than tensors")
@@ -107,12 +107,3 @@ def _live_function(function: object) -> Body | names.Symbol:
     return Body(
         Code.of_live(function.__code__), defaults, closure, partial(names.live_global, function)
     )
-
-
-def _untracked(item: Any) -> Any:
-    """Keras wraps the containers that a layer holds."""
-    if isinstance(item, Mapping):
-        return {key: _untracked(each) for key, each in item.items()}
-    if isinstance(item, list | tuple):
-        return (list if isinstance(item, list) else tuple)(map(_untracked, item))
-    return item

@@ -10,8 +10,8 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.frontends.common.errors import blaming_the_model
 from irgraph.frontends.keras.convert.layer import Layer
-from irgraph.frontends.keras.functions.table import understood
 from irgraph.frontends.keras.lambdas import semantics
 from irgraph.frontends.keras.lambdas.code import MAX_DEPTH, Code, damaged
 from irgraph.frontends.keras.lambdas.names import Symbol, resolve
@@ -68,7 +68,8 @@ class Interpreter:
         self._locals |= {**dict(zip(parameters, args, strict=False)), **kwargs}
         if self._locals.keys() != set(parameters) or len(args) > len(parameters):
             raise UnsupportedError(f"its parameters ({', '.join(parameters)}) do not fit the call")
-        with understood("its body"):
+        refusing = blaming_the_model("its body cannot take these arguments", UnsupportedError)
+        with refusing, np.errstate(all="ignore"):
             for name, argument in self._instructions:
                 if name == "RETURN_CONST":
                     self._push(self._code.constants[argument])

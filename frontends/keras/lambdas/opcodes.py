@@ -1,4 +1,4 @@
-"""How each Python version spells the instructions of a straight-line function."""
+"""How each Python version encodes the instructions of a straight-line function."""
 
 from __future__ import annotations
 

@@ -12,16 +12,15 @@ from typing import Any
 import numpy as np
 
 from irgraph.errors import RunError, UsageError
-from irgraph.frontends.frameworks import failing_as_run_error, import_framework
+from irgraph.frontends.common.frameworks import import_framework, running_foreign_code
 from irgraph.frontends.keras.convert.boundary import Boundary, bound_constant, declared_type
-from irgraph.frontends.keras.convert.steps import Port, Step, Steps, in_running_order, substitute
+from irgraph.frontends.keras.convert.steps import Port, Results, Steps, in_running_order
 from irgraph.frontends.keras.files.reading import read_model
 from irgraph.frontends.keras.live.reading import read_live_model
 from irgraph.frontends.keras.live.safe_loading import load_safely
 from irgraph.frontends.keras.live.user_code import keras_of
-from irgraph.frontends.keras.model.records import WHOLE
-from irgraph.frontends.keras.model.trees import flatten
 from irgraph.ir.evaluation import run
+from irgraph.frontends.keras.model.trees import flatten, substitute
 from irgraph.ir.graph import Graph
 from irgraph.ir.types import Array, DType
 from irgraph.options import LoadOptions
@@ -67,7 +66,7 @@ class _KerasReference:
     def _model(self) -> Any:
         if not isinstance(self._source, Path):
             return self._source
-        with failing_as_run_error(f"{self.description} cannot open the file"):
+        with running_foreign_code(f"{self.description} cannot open the file"):
             return load_safely(self._keras, self._source, self._options)
 
     @cached_property
@@ -81,7 +80,7 @@ class _KerasReference:
         return Steps(records.root.network)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        with failing_as_run_error(f"{self.description} cannot run the model"):
+        with running_foreign_code(f"{self.description} cannot run the model"):
             if self._steps is None:
                 return self._run_subclassed(inputs)
             boundary = Boundary(self._steps)
@@ -98,7 +97,7 @@ class _KerasReference:
             return [self._array(output) for output, _ in pairs]
 
     def intermediates(self, inputs: Sequence[Array], names: Sequence[str]) -> dict[str, Array]:
-        with failing_as_run_error(f"{self.description} cannot run the layers"):
+        with running_foreign_code(f"{self.description} cannot run the layers"):
             if self._steps is None:
                 return {}
             boundary, wanted = Boundary(self._steps), {}
@@ -140,23 +139,15 @@ class _KerasReference:
         return {port: self._tensor(array) for port, array in arrays.items()}
 
     def _call_layers(self, given: dict[Port, Any], wanted: dict[str, Port]) -> dict[str, Array]:
-        results: dict[Step, Any] = {}
-
-        def tensor_at(port: Port) -> Any:
-            single = Port(port.step, max(port.result, 0))
-            if single in given:
-                return given[single]
-            result = results[port.step]
-            return result if port.result == WHOLE else flatten(result)[port.result]
-
+        results = Results(given)
         for step in in_running_order(wanted.values(), given):
-            args, kwargs = substitute((step.args, step.kwargs), Port, tensor_at)
+            args, kwargs = substitute((step.args, step.kwargs), Port, results.at)
             if step.forwards or step.spec.kind == "InputLayer":
                 results[step] = args[0]
             else:
                 kwargs = {k: v for k, v in kwargs.items() if k != "mask" or v is not None}
                 results[step] = step.spec.live(*args, **kwargs)
-        return {name: self._array(tensor_at(port)) for name, port in wanted.items()}
+        return {name: self._array(results.at(port)) for name, port in wanted.items()}
 
     def _tensor(self, array: Array) -> Any:
         if self._is_keras3:

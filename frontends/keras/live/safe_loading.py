@@ -21,6 +21,7 @@ import h5py
 from irgraph.errors import RunError
 from irgraph.frontends.keras.files import CONFIG_NAME, file_kind
 from irgraph.frontends.keras.files.archives import open_archive
+from irgraph.frontends.keras.model.trees import dicts_in
 from irgraph.options import LoadOptions
 
 _WEIGHTS_NAME = "model.weights.h5"
@@ -108,17 +109,11 @@ def _check_hdf5(file: Any) -> None:
 
 
 def _check_config(keras: Any, config: Any, custom: Mapping[str, Any]) -> None:
-    pending = [config]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, list):
-            pending += item
-        elif isinstance(item, dict):
-            if isinstance(item.get("vocabulary"), str):
-                raise RunError("Keras would read a vocabulary from another file")
-            if "class_name" in item and not _is_harmless(keras, item, custom):
-                raise RunError(f"Keras would run code that the file names ({item['class_name']})")
-            pending += item.values()
+    for item in dicts_in(config):
+        if isinstance(item.get("vocabulary"), str):
+            raise RunError("Keras would read a vocabulary from another file")
+        if "class_name" in item and not _is_harmless(keras, item, custom):
+            raise RunError(f"Keras would run code that the file names ({item['class_name']})")
 
 
 def _is_harmless(keras: Any, item: dict[str, Any], custom: Mapping[str, Any]) -> bool:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from irgraph.dependencies import require
-from irgraph.errors import IRGraphError, ModelError, UnsupportedError
+from irgraph.errors import ModelError, UnsupportedError
+from irgraph.frontends.common.errors import errors_at
+from irgraph.frontends.common.frameworks import running_foreign_code
 from irgraph.frontends.keras.convert.layer import Layer
-from irgraph.frontends.keras.convert.steps import leaves, substitute
 from irgraph.frontends.keras.live.user_code import keras_of, load_weights, revive
-from irgraph.frontends.keras.model.records import located
+from irgraph.frontends.keras.model.trees import leaves, map_shapes, rebuilt, substitute
 from irgraph.frontends.tensorflow.live.reading import open_function
 from irgraph.frontends.tensorflow.model.records import Stored
 from irgraph.frontends.tensorflow.walk.lifting import lift, lift_with_types
@@ -23,6 +24,7 @@ from irgraph.options import LoadOptions, ShapeSpec
 from irgraph.transform.builder import Builder
 
 _MASK = "_keras_mask"
+_running_user_code = partial(running_foreign_code, "its code cannot be traced", UnsupportedError)
 
 
 def trace_layer(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any | None:
@@ -95,18 +97,8 @@ class _Call:
             self._layer.with_mask(value, next(masks) if is_masked else None)
             for value, is_masked in zip(values, self._is_masked, strict=False)
         )
-        return _plain(
-            self._tf.nest.map_structure(
-                lambda y: None if y is None else next(outputs), self._structure
-            )
-        )
-
-
-def _plain(tree: Any) -> Any:
-    """Named tuples and tracked containers as tuples, lists and dicts."""
-    if isinstance(tree, Mapping):
-        return {key: _plain(item) for key, item in tree.items()}
-    return list(map(_plain, tree)) if isinstance(tree, list | tuple) else tree
+        fill = self._tf.nest.map_structure
+        return rebuilt(fill(lambda y: None if y is None else next(outputs), self._structure))
 
 
 def _known_weights(layer: Layer) -> dict[int, Stored]:
@@ -134,7 +126,7 @@ def _splice(graph: Graph, inputs: Sequence[Value], b: Builder) -> list[Value]:
 def trace_model(model: Any, options: LoadOptions) -> Graph:
     """The IR of a live subclassed model, whose inputs are by default input_1, input_2..."""
     tf = _tensorflow(model)
-    with located(f"the model {model.name}"):
+    with errors_at(f"the model {model.name}"):
         if not model.built:
             raise ModelError("it has no weights yet; call it once, or build it")
         arguments, shapes = _model_inputs(tf, model, options)
@@ -146,14 +138,7 @@ def trace_model(model: Any, options: LoadOptions) -> Graph:
 
 def _built_for(tf: Any, model: Any) -> list[Any] | None:
     """The specs of the arguments of `call`, as far as Keras has noted them."""
-
-    def as_specs(shape: Any) -> Any:
-        if isinstance(shape, Mapping):
-            return {key: as_specs(item) for key, item in shape.items()}
-        if any(isinstance(item, list | tuple | Mapping) for item in shape):
-            return list(map(as_specs, shape))
-        return tf.TensorSpec([None, *shape[1:]])
-
+    as_specs = partial(map_shapes, lambda shape: tf.TensorSpec(shape and [None, *shape[1:]]))
     if saved := hasattr(model, "save_spec") and model.save_spec():
         return list(saved[0])
     config = model.get_build_config() or {}
@@ -221,16 +206,3 @@ def _trace(tf: Any, function: Callable[[Any], Any], specs: Any) -> Any:
         except tf.errors.OperatorNotAllowedInGraphError:
             # Python's `if` and `for` on tensors must be rewritten, which is slow and noisy.
             return tf.function(function).get_concrete_function(specs)
-
-
-@contextmanager
-def _running_user_code() -> Iterator[None]:
-    try:
-        yield
-    except IRGraphError:
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:400]
-        raise UnsupportedError(
-            f"its code cannot be traced: {type(error).__name__}: {cause}"
-        ) from error

@@ -20,6 +20,7 @@ from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.files.weight_trees import WeightTree
 from irgraph.frontends.keras.live.reading import inner_layers
 from irgraph.frontends.keras.model.records import Dialect, LayerSpec
+from irgraph.frontends.keras.model.trees import dicts_in
 from irgraph.ir.tensors import Tensor
 
 _PACKAGES = ("keras", "tf_keras")
@@ -73,21 +74,14 @@ def _look_up(supplied: Mapping[str, Any], name: object) -> Any:
 
 def _require_plain_data(config: Any, supplied: Mapping[str, Any]) -> None:
     """Keras would run the bytecode, and import the modules, that a config names."""
-    pending = [config]
-    for item in pending:
-        if isinstance(item, list | tuple):
-            pending += item
-        elif isinstance(item, dict):
-            pending += item.values()
-            kind, module = item.get("class_name"), item.get("module")
-            name = item.get("config") if kind == "function" else kind
-            is_foreign = (
-                isinstance(kind, str) and LayerSpec("", kind, {}, str(module or "")).is_custom
-            )
-            if kind in ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper"):
-                raise UnsupportedError(f"its config holds a {kind}, and a file's code is never run")
-            if is_foreign and not _look_up(supplied, name) and not _is_built_in_name(module, name):
-                raise UnsupportedError(f"its config needs {name}; supply that too")
+    for item in dicts_in(config):
+        kind, module = item.get("class_name"), item.get("module")
+        name = item.get("config") if kind == "function" else kind
+        is_foreign = isinstance(kind, str) and LayerSpec("", kind, {}, str(module or "")).is_custom
+        if kind in ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper"):
+            raise UnsupportedError(f"its config holds a {kind}, and a file's code is never run")
+        if is_foreign and not _look_up(supplied, name) and not _is_built_in_name(module, name):
+            raise UnsupportedError(f"its config needs {name}; supply that too")
 
 
 def _is_built_in_name(module: object, name: object) -> bool:

@@ -8,11 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from irgraph.errors import ModelError
-from irgraph.frontends.keras.convert.converters import built_in_converters
 from irgraph.frontends.keras.model import keras1
 from irgraph.frontends.keras.model.config import decode
 from irgraph.frontends.keras.model.records import WHOLE, Call, Dialect, LayerSpec, Network, Slot
-from irgraph.frontends.keras.model.trees import flatten, map_leaves
+from irgraph.frontends.keras.model.trees import dicts_in, flatten, map_leaves, rebuilt
 
 MAX_NESTING = 32
 
@@ -151,8 +150,6 @@ class _Parser:
         return spec
 
     def _plain_layer(self, spec: LayerSpec, depth: int) -> None:
-        if self._major == 3 and not spec.module and _is_operation(spec):
-            spec.kind = f"ops.{spec.kind}"
         if self._major == 1:
             keras1.upgrade_config(spec)
         config = spec.config
@@ -245,7 +242,7 @@ def _renumbering(references: Any, layers: dict[str, LayerSpec]) -> Callable[[Any
 
 def _call(node: Any, spec: LayerSpec, layers: dict[str, LayerSpec]) -> Call:
     if isinstance(node, dict) and node.keys() == {"args", "kwargs"}:
-        arguments = _with_tensors(decode(node))
+        arguments = rebuilt(decode(node), _as_slot)
         return Call(tuple(arguments["args"]), dict(arguments["kwargs"]))
     kwargs: dict[str, Any] = {}
 
@@ -264,35 +261,23 @@ def _call(node: Any, spec: LayerSpec, layers: dict[str, LayerSpec]) -> Call:
     return Call((first,), kwargs)
 
 
-def _with_slots(item: Any, layers: dict[str, LayerSpec]) -> Any:
-    """Turn each [layer, call, result] into a `Slot`."""
-    match item:
-        case [str(layer), int(call), int(result)] if layer in layers:
-            return Slot(layer, call, result)
-        case list() | tuple():
-            return type(item)(_with_slots(each, layers) for each in item)
-        case dict():
-            return {key: _with_slots(each, layers) for key, each in item.items()}
-    return item
+def _with_slots(tree: Any, layers: dict[str, LayerSpec]) -> Any:
+    def slot(item: Any) -> Slot | None:
+        match item:
+            case [str(layer), int(call), int(result)] if layer in layers:
+                return Slot(layer, call, result)
+        return None
+
+    return rebuilt(tree, slot)
 
 
-def _with_tensors(item: Any) -> Any:
-    """Turn each symbolic tensor of Keras 3 into a `Slot`."""
+def _as_slot(item: Any) -> Slot | None:
+    """For a symbolic tensor of Keras 3."""
     match item:
         case {"class_name": "__keras_tensor__", "config": {"keras_history": history}}:
             layer, call, result = history
             return Slot(str(layer), int(call), int(result))
-        case list() | tuple():
-            return type(item)(map(_with_tensors, item))
-        case dict():
-            return {key: _with_tensors(each) for key, each in item.items()}
-    return item
-
-
-def _is_operation(spec: LayerSpec) -> bool:
-    """An .h5 file names no modules, but only layers can be trained."""
-    may_be = spec.kind != "InputLayer" and "trainable" not in spec.config
-    return may_be and f"ops.{spec.kind}" in built_in_converters()
+    return None
 
 
 def _is_layer_entry(item: Any) -> bool:
@@ -303,15 +288,10 @@ def _is_layer_entry(item: Any) -> bool:
 
 def _reversed(entry: dict[str, Any]) -> dict[str, Any]:
     """The backward half that Bidirectional makes of its layer."""
-    config = entry["config"]
-    changes = {
-        "name": f"backward_{config.get('name')}",
-        "go_backwards": not config.get("go_backwards"),
-    }
-    return dict(_unshared({**entry, "config": config | changes}))
-
-
-def _unshared(item: Any) -> Any:
-    if isinstance(item, dict):
-        return {key: _unshared(each) for key, each in item.items() if key != "shared_object_id"}
-    return list(map(_unshared, item)) if isinstance(item, list) else item
+    copy: dict[str, Any] = rebuilt(entry)
+    for part in dicts_in(copy):
+        part.pop("shared_object_id", None)
+    config = copy["config"]
+    config["name"] = f"backward_{config.get('name')}"
+    config["go_backwards"] = not config.get("go_backwards")
+    return copy

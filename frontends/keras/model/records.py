@@ -3,36 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from irgraph.errors import IRError, ModelError
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
 
 WHOLE = -1
 """In the place of a result's index: all that a layer gives, in its own structure."""
-
-
-@contextmanager
-def reporting_malformed(what: str) -> Iterator[None]:
-    """A file's JSON can hold anything anywhere, so Python's complaints are about the file."""
-    try:
-        yield
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise ModelError(f"{what} is malformed: {error!r}") from error
-
-
-@contextmanager
-def located(place: object) -> Iterator[None]:
-    """Start the message of a `ModelError` with the path of the model."""
-    try:
-        yield
-    except (IRError, ModelError) as error:
-        raise ModelError(f"{place}: {str(error).removeprefix(f'{place}: ')}") from error
 
 
 @dataclass(frozen=True)

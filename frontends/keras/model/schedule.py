@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
+from irgraph.frontends.common.traversal import post_order
+
 CallKey: TypeAlias = tuple[str, int]
 """A layer's name and the number of its call."""
 
@@ -15,24 +17,10 @@ def keras_order(
     """The calls farthest from an output come first, and equals as Keras's search meets them."""
     depths: dict[CallKey, int] = {}
     layer_depths: dict[str, int] = {}
-    for key in reversed(_post_order(parents, [*outputs, *parents])):
+    order = post_order([*outputs, *parents], lambda key: parents.get(key, ()))
+    for key in filter(parents.__contains__, reversed(order)):
         depth = max(depths.get(key, 0), layer_depths.get(key[0], 0))
         depths[key] = layer_depths[key[0]] = depth
         for parent in parents[key]:
             depths[parent] = max(depths.get(parent, 0), depth + 1)
     return sorted(depths, key=lambda key: -depths[key])
-
-
-def _post_order(
-    parents: Mapping[CallKey, Sequence[CallKey]], roots: Sequence[CallKey]
-) -> list[CallKey]:
-    order, seen = [], set()
-    stack = [(key, False) for key in reversed(roots)]
-    while stack:
-        key, ready = stack.pop()
-        if ready:
-            order.append(key)
-        elif key in parents and key not in seen:
-            seen.add(key)
-            stack += [(key, True), *((parent, False) for parent in reversed(parents[key]))]
-    return order

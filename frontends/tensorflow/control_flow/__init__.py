@@ -1,1 +1,1 @@
-"""Branches, loops and lists."""
+"""Branches and loops."""

@@ -8,16 +8,17 @@ from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNod
 from irgraph.frontends.tensorflow.scopes.calls import enter, result_of
 from irgraph.frontends.tensorflow.scopes.scope import (
     DEAD,
+    Dead,
     Failed,
     Item,
     Route,
     Scope,
     Steps,
     failures_among,
-    known_scalar,
 )
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.sizes import known_scalar
 
 SWITCH_OPS = ("Switch", "RefSwitch", "_SwitchN")
 CONDITIONAL_OPS = ("If", "StatelessIf", "Case", "StatelessCase")
@@ -64,7 +65,7 @@ def _branch(choice: int, count: int) -> int:
     return choice if 0 <= choice < count else count - 1
 
 
-def _choice(scope: Scope, node: TFNode, condition: TensorName) -> Steps[Item]:
+def _choice(scope: Scope, node: TFNode, condition: TensorName) -> Steps[int | Dead | Failed]:
     """The number that decides a conditional, or else `DEAD` or `Failed`."""
     item = yield scope, condition
     if item is DEAD:
@@ -128,7 +129,7 @@ def _conditional(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
     if choice is DEAD:
         return DEAD
     if not isinstance(choice, int):
-        items = [choice]
+        items: list[Item] = [choice]
         for tensor in node.inputs[1:]:
             items.append((yield scope, tensor))
         return Failed(failures_among(items))

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.tensorflow.scopes.scope import known_scalar
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.types import DType
+from irgraph.transform.sizes import known_scalar
 
 DATA_DEPENDENT_LOOP = (
     "the data decide when this loop ends; only a loop that counts through a sequence, "

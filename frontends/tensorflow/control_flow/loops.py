@@ -1,4 +1,4 @@
-"""While loops in both spellings: a While node with two functions, and a frame of a cyclic graph."""
+"""While loops in both forms: a While node with two functions, and a frame of a cyclic graph."""
 
 from __future__ import annotations
 

@@ -18,12 +18,12 @@ from irgraph.frontends.tensorflow.control_flow.counters import (
     find_counters,
 )
 from irgraph.frontends.tensorflow.scopes.lists import Collector, TensorList
-from irgraph.frontends.tensorflow.scopes.scope import known_scalar
 from irgraph.frontends.tensorflow.walk.pruning import prune
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Graph, Value
 from irgraph.transform.builder import Builder
+from irgraph.transform.sizes import known_scalar
 
 
 class LoopBody:

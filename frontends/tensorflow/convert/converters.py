@@ -8,7 +8,8 @@ from functools import cache
 from importlib import import_module
 from typing import TypeAlias, TypeVar
 
-from irgraph.errors import IRGraphError, ModelError, UnsupportedError, UsageError
+from irgraph.errors import ModelError, UnsupportedError, UsageError
+from irgraph.frontends.common.errors import blaming_the_model
 from irgraph.frontends.tensorflow.convert.operation import Complex, FloatBits, TFOp
 from irgraph.frontends.tensorflow.model.nodes import TFNode
 from irgraph.ir.graph import Value
@@ -72,14 +73,8 @@ def convert_node(node: TFNode, inputs: Sequence[object], b: Builder) -> tuple[Re
         if not isinstance(item, Result):
             raise UnsupportedError(f"input {position} is not a tensor of numbers")
     op = TFOp(node, b, _name_inputs(converter, node, inputs))
-    try:
+    with blaming_the_model("its converter fails on these inputs and attributes"):
         converted = converter(op, b, *inputs)
-    except IRGraphError:
-        raise
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise ModelError(
-            f"its converter fails on these inputs and attributes: {error!r}"
-        ) from error
     results = (converted,) if isinstance(converted, Result) else converted
     if not (isinstance(results, Sequence) and all(isinstance(item, Result) for item in results)):
         raise UsageError(f"the converter of {node.op} must give values, not {converted!r}")

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from irgraph.errors import ModelError
+from irgraph.errors import ModelError, reporting_damage
+from irgraph.formats.protobuf_reader import read_varint
 from irgraph.frontends.tensorflow.files.decoding import decode_dtype, decode_fixed_shape
 from irgraph.frontends.tensorflow.files.finding import member
 from irgraph.frontends.tensorflow.files.leveldb import masked_checksum, read_table
-from irgraph.frontends.tensorflow.files.parsing import parse_message, read_varint
+from irgraph.frontends.tensorflow.files.parsing import parse_message
 from irgraph.frontends.tensorflow.model.nodes import ForeignType
 from irgraph.ir.tensors import MappedFile, Tensor
 from irgraph.ir.types import Array, DType
@@ -33,7 +34,7 @@ class Checkpoint(Mapping[str, Tensor]):
                 f"{self._index} is missing; a checkpoint needs its .index and .data files, "
                 "and one in the single-file format of TensorFlow 0.11 must be saved again"
             )
-        try:
+        with reporting_damage(self._index):
             table = dict(read_table(open_part(self._index)))
             header = parse_message("BundleHeader", table.pop(b"", b""))
             self._entries = {key: parse_message("BundleEntry", data) for key, data in table.items()}
@@ -49,10 +50,6 @@ class Checkpoint(Mapping[str, Tensor]):
                 if not key.startswith(b"\0")
                 and isinstance(dtype := decode_dtype(entry.dtype), DType)
             }
-        except ValueError as error:
-            raise ModelError(
-                f"{self._index} is truncated or damaged: {error}; copy or download it again"
-            ) from None
 
     def __getitem__(self, key: str) -> Tensor:
         return self._tensors[key]

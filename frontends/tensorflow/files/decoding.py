@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from irgraph.errors import ModelError
+from irgraph.frontends.common.errors import errors_at
 from irgraph.frontends.tensorflow.files.parsing import Storage
 from irgraph.frontends.tensorflow.files.result_names import RESULT_NAMES
 from irgraph.frontends.tensorflow.files.schema import DATA_TYPES, REFERENCE_OFFSET
@@ -160,10 +161,8 @@ class _Attributes(Mapping[str, Any]):
             kind = entry.value.WhichOneof("value")
             # Names with a leading underscore are notes for TensorFlow's runtime.
             if kind and (not entry.key.startswith("_") or entry.key == "_output_shapes"):
-                try:
+                with errors_at(f"node {self._node.name}"):
                     values[entry.key] = self._decode(kind, getattr(entry.value, kind))
-                except ModelError as error:
-                    raise ModelError(f"node {self._node.name}: {error}") from None
         return values
 
     def _decode(self, kind: str, value: Any) -> Any:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from irgraph.errors import ModelError
+from irgraph.formats.text import decode_text
 from irgraph.frontends.tensorflow.files.parsing import kind_of
 from irgraph.unknown_files import explain_wrong_weights
 
@@ -93,7 +94,7 @@ def _prefix_in(folder: Path) -> Path | None:
     note = ""
     if os.path.isfile(folder / "checkpoint"):
         with suppress(OSError):
-            note = (folder / "checkpoint").read_text("utf-8", "replace")
+            note = decode_text((folder / "checkpoint").read_bytes(), "replace")
     latest = re.search(r'(?m)^model_checkpoint_path: *"(?:.*[/\\])?(.*)"', note)
     if latest and latest[1] in names:
         return folder / latest[1]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from irgraph.frontends.tensorflow.files.parsing import read_varint
+from irgraph.formats.protobuf_reader import read_varint
 from irgraph.ir.tensors import MappedFile
 
 MAX_KEY_BYTES = 1 << 12

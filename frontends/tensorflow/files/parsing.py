@@ -12,7 +12,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from irgraph.errors import ModelError
+from irgraph.errors import ModelError, reporting_damage
+from irgraph.formats.protobuf_reader import read_varint
+from irgraph.formats.protobuf_writer import Message
+from irgraph.formats.text import decode_text
 from irgraph.frontends.tensorflow.files.schema import message_class
 from irgraph.ir.tensors import MappedFile, Tensor
 from irgraph.unknown_files import explain_unrecognised
@@ -25,11 +28,10 @@ _LEFT_IN_PLACE_BYTES = 1 << 12
 _HEAD_BYTES = 1 << 14
 
 _FIRST_TEXT_FIELDS = {
-    "GraphDef": b"node|versions|library",
-    "MetaGraphDef": b"meta_info_def|graph_def",
-    "SavedModel": b"saved_model_schema_version|meta_graphs",
+    "GraphDef": "node|versions|library",
+    "MetaGraphDef": "meta_info_def|graph_def",
+    "SavedModel": "saved_model_schema_version|meta_graphs",
 }
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class Parsed(NamedTuple):
@@ -91,21 +93,6 @@ def parse_message(kind: str, data: bytes) -> Any:
         raise ValueError(f"a {kind} is malformed") from None
 
 
-def read_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
-    """The number at a position, and the position after it."""
-    number = 0
-    for index, byte in enumerate(data[position : position + 10]):
-        number |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return number, position + index + 1
-    raise ValueError("a number does not end")
-
-
-def _varint(number: int) -> bytes:
-    groups = [number >> shift & 0x7F for shift in range(0, max(number.bit_length(), 1), 7)]
-    return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]])
-
-
 def _fields(data: memoryview, position: int, end: int) -> Iterator[_Field]:
     """The fields that start before `end`. The last may claim to go beyond it."""
     while position < end:
@@ -140,7 +127,7 @@ def _without_content(data: memoryview, start: int, end: int, descriptor: Any) ->
             replacement = b""
         elif declared.message_type is not None:
             inner = _without_content(data, field.value, field.end, declared.message_type)
-            replacement = _varint(field.number << 3 | _DELIMITED) + _varint(len(inner)) + inner
+            replacement = bytes(Message().text(field.number, inner))
         elif declared.name == "tensor_content":
             place = {"content_offset": field.value, "content_length": field.end - field.value}
             replacement = message_class("Tensor")(**place).SerializeToString()
@@ -152,30 +139,26 @@ def _without_content(data: memoryview, start: int, end: int, descriptor: Any) ->
 
 
 def _parse_binary(kind: str, data: memoryview, label: str) -> Any:
-    try:
+    with reporting_damage(label):
         descriptor = message_class(kind).DESCRIPTOR
         return parse_message(kind, _without_content(data, 0, len(data), descriptor))
-    except ValueError as error:
-        raise ModelError(
-            f"{label} is a truncated or damaged {kind}: {error}; copy or download it again"
-        ) from None
 
 
 def _parse_text(kind: str, data: memoryview, label: str) -> Any:
     from google.protobuf import text_format
 
-    try:
-        text = str(data, "utf-8-sig")
-        return text_format.Merge(text, message_class(kind)(), allow_unknown_field=True)
-    except (text_format.Error, ValueError, RecursionError) as error:
-        cause = "it nests too deeply" if isinstance(error, RecursionError) else str(error)[:200]
-        raise ModelError(f"{label} is a truncated or damaged text {kind}: {cause}") from None
+    with reporting_damage(label, text_format.Error):
+        text = decode_text(bytes(data))
+        try:
+            return text_format.Merge(text, message_class(kind)(), allow_unknown_field=True)
+        except RecursionError:
+            raise ValueError("it nests too deeply") from None
 
 
 def _text_kind(head: bytes) -> str | None:
-    text = re.sub(rb"(?m)^[ \t]*#.*", b"", head.removeprefix(_BYTE_ORDER_MARK)).lstrip()
+    text = re.sub(r"(?m)^[ \t]*#.*", "", decode_text(head, "replace")).lstrip()
     for kind, fields in _FIRST_TEXT_FIELDS.items():
-        if re.match(rb"(?:%b)\s*(?::\s*)?[{<\[1]" % fields, text):
+        if re.match(rf"(?:{fields})\s*(?::\s*)?[{{<\[1]", text):
             return kind
     return None
 

@@ -1,9 +1,8 @@
 """The few parts of TensorFlow's protobuf messages that are read, in a pool of their own."""
 
-from __future__ import annotations
-
 from functools import cache
-from typing import Any
+
+from irgraph.formats.protobuf_reader import Schema
 
 # fmt: off
 DATA_TYPES = (
@@ -19,7 +18,7 @@ DATA_TYPES = (
 REFERENCE_OFFSET = 100
 """Added to a type's number for a reference to a variable of that type."""
 
-# A field is name=number:type, with * if it repeats. A map is a repeated key and value.
+# A map is a repeated key and value.
 _MESSAGES = {
     "Dim": "size=1:int64",
     "Shape": "dim=2:Dim* unknown_rank=3:bool",
@@ -58,43 +57,10 @@ _MESSAGES = {
     "crc32c=6:fixed32 slices=7:Slice*",
 }
 
-
-def message_class(name: str) -> Any:
-    return _classes()[name]
-
-
-@cache
-def _classes() -> dict[str, Any]:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    file = descriptor_pb2.FileDescriptorProto(name="tf.proto", package="tf", syntax="proto3")
-    enum = file.enum_type.add(name="DataType")
-    for number, name in enumerate(DATA_TYPES):
-        enum.value.add(name=f"DT_{name.upper()}", number=number)
-        enum.value.add(name=f"DT_{name.upper()}_REF", number=number + REFERENCE_OFFSET)
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for text in fields.split():
-            _declare(message.field.add(), text)
-        if name == "AttrValue":
-            message.oneof_decl.add(name="value")
-            for field in message.field:
-                field.oneof_index = 0
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
-    return {
-        name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"tf.{name}"))
-        for name in _MESSAGES
-    }
-
-
-def _declare(field: Any, text: str) -> None:
-    field.name, _, rest = text.partition("=")
-    number, _, kind = rest.removesuffix("*").partition(":")
-    field.number = int(number)
-    field.label = field.LABEL_REPEATED if text.endswith("*") else field.LABEL_OPTIONAL
-    if kind.islower():
-        field.type = getattr(field, f"TYPE_{kind.upper()}")
-    else:
-        field.type = field.TYPE_MESSAGE if kind in _MESSAGES else field.TYPE_ENUM
-        field.type_name = f".tf.{kind}"
+_TYPE_NUMBERS = {
+    f"DT_{name.upper()}{suffix}": number + offset
+    for number, name in enumerate(DATA_TYPES)
+    for suffix, offset in (("", 0), ("_REF", REFERENCE_OFFSET))
+}
+SCHEMA = Schema("tf", "proto3", _MESSAGES, {"DataType": _TYPE_NUMBERS}, unions=["AttrValue"])
+message_class = cache(SCHEMA.message_class)

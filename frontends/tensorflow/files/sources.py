@@ -10,38 +10,30 @@ from irgraph.errors import ModelError, UsageError
 from irgraph.frontends.tensorflow.files.checkpoints import Checkpoint
 from irgraph.frontends.tensorflow.files.decoding import Library, decode_graph, decode_shape
 from irgraph.frontends.tensorflow.files.finding import Files, find_files, weights_prefix
-from irgraph.frontends.tensorflow.files.parsing import Parsed, parse_file, parse_graph_def
+from irgraph.frontends.tensorflow.files.parsing import Parsed, parse_file
 from irgraph.frontends.tensorflow.files.variables import bind_variables
 from irgraph.frontends.tensorflow.model.nodes import TensorName
 from irgraph.frontends.tensorflow.model.records import Signature, TFModel, by_key, choose_signature
 from irgraph.options import LoadOptions
 
 _FORMATS = {"GraphDef": "GraphDef", "MetaGraphDef": "checkpoint", "SavedModel": "SavedModel"}
-_CUTTING_OPTIONS = ("inputs", "outputs", "consts", "signature")
+CUTTING_OPTIONS = ("inputs", "outputs", "consts", "signature")
 
 
-def open_model(model: Any, options: LoadOptions) -> TFModel:
-    """`model` is a path, or a live object that the frontend recognises."""
-    if not isinstance(model, Path):
-        from irgraph.frontends.tensorflow.live import reading
-
-        if (graph_def := reading.as_graph_def(model)) is None:
-            options.allow_only(_CUTTING_OPTIONS, "a live TensorFlow function")
-            return reading.open_function(reading.concrete_function(model, options))
-        return _from_message(parse_graph_def(graph_def), Files(None, None), options)
+def open_path(model: Path, options: LoadOptions) -> TFModel:
     files = find_files(model)
     if files is None or files.graph is None:
         raise ModelError(
             f"{model} is a checkpoint with weights but no graph; put its .meta file beside it, or "
             f"give a GraphDef and --weights {model}"
         )
-    return _from_message(parse_file(files.graph), files, options)
+    return open_message(parse_file(files.graph), files, options)
 
 
-def _from_message(parsed: Parsed, files: Files, options: LoadOptions) -> TFModel:
+def open_message(parsed: Parsed, files: Files, options: LoadOptions) -> TFModel:
     kind = _FORMATS[parsed.kind]
     tagged = ["tags"] if kind == "SavedModel" else []
-    options.allow_only([*_CUTTING_OPTIONS, "weights", *tagged], f"a TensorFlow {kind}")
+    options.allow_only([*CUTTING_OPTIONS, "weights", *tagged], f"a TensorFlow {kind}")
     meta_graph = parsed.message if kind == "checkpoint" else None
     if kind == "SavedModel":
         meta_graph = _choose_meta_graph(parsed.message.meta_graphs, options.tags)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from irgraph.errors import ModelError
+from irgraph.frontends.common.traversal import reachable
 from irgraph.frontends.tensorflow.model.nodes import (
     CALL_OPS,
     VARIABLE_OPS,
@@ -59,14 +60,8 @@ def _restored(
 
 
 def _ancestors(graph: Function, name: str) -> Iterable[TFNode]:
-    found: dict[str, TFNode] = {}
-    pending = [name]
-    while pending:
-        node = graph.nodes.get(pending.pop())
-        if node is not None and node.name not in found:
-            found[node.name] = node
-            pending += [*node.controls, *(tensor.node for tensor in node.inputs)]
-    return found.values()
+    names = reachable([name], lambda each: graph.nodes[each].sources if each in graph.nodes else ())
+    return [graph.nodes[each] for each in names if each in graph.nodes]
 
 
 def _restore_entry(function: Function, tensor: TensorName) -> tuple[str, str] | None:

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from irgraph.errors import ModelError
+from irgraph.frontends.common.frameworks import running_foreign_code
 from irgraph.frontends.tensorflow.files.decoding import Library, decode_graph
+from irgraph.frontends.tensorflow.files.finding import Files
 from irgraph.frontends.tensorflow.files.parsing import parse_graph_def
+from irgraph.frontends.tensorflow.files.sources import CUTTING_OPTIONS, open_message
 from irgraph.frontends.tensorflow.model.nodes import TensorName
 from irgraph.frontends.tensorflow.model.records import (
     Signature,
@@ -23,6 +26,13 @@ from irgraph.ir.types import DType
 from irgraph.options import LoadOptions, ShapeSpec, input_type
 
 _NUMERIC_TYPES = {dtype.value for dtype in DType}
+
+
+def open_live(model: Any, options: LoadOptions) -> TFModel:
+    if (graph_def := as_graph_def(model)) is not None:
+        return open_message(parse_graph_def(graph_def), Files(None, None), options)
+    options.allow_only(CUTTING_OPTIONS, "a live TensorFlow function")
+    return open_function(concrete_function(model, options))
 
 
 def as_graph_def(model: Any) -> Any | None:
@@ -50,7 +60,7 @@ def concrete_function(model: Any, options: LoadOptions) -> Any:
     # TensorFlow has no public way to ask a function for its traces.
     traces = getattr(function, "_list_all_concrete_functions", list)
     shapes = {name: shape for name, shape in options.inputs.items() if shape is not None}
-    try:
+    with running_foreign_code("TensorFlow cannot trace the function", ModelError):
         if getattr(function, "input_signature", None) is not None:
             return function.get_concrete_function()
         if len(known := getattr(function, "concrete_functions", None) or traces()) == 1:
@@ -58,8 +68,6 @@ def concrete_function(model: Any, options: LoadOptions) -> Any:
         if shapes:
             specs = (_spec(name, shape) for name, shape in shapes.items())
             return function.get_concrete_function(*specs)
-    except Exception as error:
-        raise ModelError(f"TensorFlow cannot trace the function: {error}") from error
     raise ModelError(
         "the function has no input_signature; give it one, or pass get_concrete_function(...), "
         'or list its float32 arguments in order, as in inputs={"x": [None, 32, 32, 3]}'

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from irgraph.frontends.frameworks import failing_as_run_error, import_framework
+from irgraph.formats.text import decode_text
+from irgraph.frontends.common.frameworks import import_framework, running_foreign_code
 from irgraph.frontends.tensorflow.files.finding import Files, find_files
 from irgraph.frontends.tensorflow.files.parsing import kind_of
-from irgraph.frontends.tensorflow.files.sources import open_model
+from irgraph.frontends.tensorflow.files.sources import open_path
 from irgraph.frontends.tensorflow.live import reading
 from irgraph.frontends.tensorflow.live.safe_graphs import safe_part
 from irgraph.frontends.tensorflow.model.nodes import VARIABLE_OPS, TensorName
@@ -48,7 +49,7 @@ class _TensorFlowReference:
         return f"TensorFlow {self._tf.__version__}"
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        with failing_as_run_error(f"{self.description} cannot run the model"):
+        with running_foreign_code(f"{self.description} cannot run the model"):
             graph_def, names = self._meta_graph.graph_def, self._graph.output_names
             tensors = self._tensors(graph_def, names, self._signature.outputs)
             if len(tensors) < len(names) or not self._can_feed(graph_def):
@@ -57,14 +58,15 @@ class _TensorFlowReference:
             return self._fetch(graph_def, inputs, [tensors[name] for name in names])
 
     def intermediates(self, inputs: Sequence[Array], names: Sequence[str]) -> dict[str, Array]:
-        with failing_as_run_error(f"{self.description} cannot show inner values"):
+        with running_foreign_code(f"{self.description} cannot show inner values"):
             tensors = self._tensors(self._inlined, names, {})
             arrays = self._fetch(self._inlined, inputs, list(tensors.values()))
             return dict(zip(tensors, arrays, strict=True))
 
     @cached_property
     def _model(self) -> TFModel:
-        return open_model(self._source, self._options)
+        read = open_path if isinstance(self._source, Path) else reading.open_live
+        return read(self._source, self._options)
 
     @property
     def _signature(self) -> Signature:
@@ -191,7 +193,7 @@ def _parse(path: Path, message: Any) -> None:
         message.ParseFromString(data)
     except DecodeError:
         message.Clear()
-        text_format.Parse(data.decode("utf-8-sig"), message)
+        text_format.Parse(decode_text(data), message)
 
 
 def _make_variable(tf: Any, node: Any, array: Array) -> None:

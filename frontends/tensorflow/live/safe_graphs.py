@@ -9,9 +9,8 @@ from typing import Any
 
 from irgraph.errors import RunError
 from irgraph.frontends.tensorflow.convert.converters import is_supported
-from irgraph.frontends.tensorflow.model.nodes import TensorName
+from irgraph.frontends.tensorflow.model.nodes import CALL_OPS, TensorName
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _RESTORES = ("RestoreV2", "RestoreSlice", "Restore")
 
 # Besides the ops with a converter: structure, and what branches for training hold. These change
@@ -84,7 +83,7 @@ def _checked_functions(
                 raise RunError(
                     f"{node.name} is a {node.op}, which TensorFlow must not run from a file"
                 )
-            passes_on = given and node.op in _CALLS
+            passes_on = given and node.op in CALL_OPS
             for name in _callees(node, functions):
                 if (name, passes_on) not in seen:
                     seen.add((name, passes_on))

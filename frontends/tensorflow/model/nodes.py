@@ -79,6 +79,11 @@ class TFNode:
     controls: tuple[str, ...] = ()
     """The nodes that run before this one without handing it data."""
 
+    @property
+    def sources(self) -> list[str]:
+        """The nodes that must run first."""
+        return [*self.controls, *(tensor.node for tensor in self.inputs)]
+
     def __str__(self) -> str:
         return f"{self.name} ({self.op})"
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.frontends.tensorflow.model.nodes import TFNode
-from irgraph.frontends.tensorflow.scopes.scope import Item, known_scalar
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
+from irgraph.transform.sizes import known_scalar
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,10 @@ class Collector:
     grows: bool = False
 
 
-def _list(item: Item) -> TensorList:
+ListResult = Value | TensorList | Collector
+
+
+def _list(item: object) -> TensorList:
     if isinstance(item, Collector):
         raise UnsupportedError("a loop may read a list or write it, but not both")
     if not isinstance(item, TensorList):
@@ -60,7 +63,7 @@ def _list(item: Item) -> TensorList:
     return item
 
 
-def _rows(item: Item) -> Value:
+def _rows(item: object) -> Value:
     rows = _list(item).rows
     if rows is None:
         raise UnsupportedError("a list is read before anything is written to it")
@@ -81,21 +84,21 @@ def _counts_up_to(indices: Value, length: Dim) -> bool:
     return (cast.x if cast else indices).producer(ops.Range) == ops.Range(length)
 
 
-def _read(b: Builder, source: Item, index: Value) -> Value:
+def _read(b: Builder, source: object, index: Value) -> Value:
     position = known_scalar(index)
     if position is None:
         return b.emit(ops.Gather(_rows(source), index))
     return b.index(_rows(source), 0, position)
 
 
-def _gather(b: Builder, source: Item, indices: Value) -> Value:
+def _gather(b: Builder, source: object, indices: Value) -> Value:
     rows = _rows(source)
     return rows if _counts_up_to(indices, rows.shape[0]) else b.emit(ops.Gather(rows, indices))
 
 
 def _write(
-    b: Builder, target: Item, index: Value | None, element: Value, grows: bool = False
-) -> Item:
+    b: Builder, target: object, index: Value | None, element: Value, grows: bool = False
+) -> TensorList | Collector:
     if isinstance(target, Collector):
         if target.element is not None:
             raise UnsupportedError("a loop may write only one element of a list in each step")
@@ -110,17 +113,17 @@ def _reserve(b: Builder, size: Value, grows: bool = False) -> TensorList:
     return TensorList(_known(size, "the length of the list"), None, grows)
 
 
-def _scatter(b: Builder, target: Item, indices: Value, rows: Value) -> TensorList:
+def _scatter(b: Builder, target: object, indices: Value, rows: Value) -> TensorList:
     if not _counts_up_to(indices, rows.shape[0]):
         raise UnsupportedError("only the indices 0, 1, 2 and so on can be written at once")
     return _list(target).with_rows(b, 0, rows)
 
 
-def _length(b: Builder, source: Item) -> Value:
+def _length(b: Builder, source: object) -> Value:
     return b.sizes(_list(source).length, DType.I32)
 
 
-def _concat(b: Builder, source: Item) -> Value:
+def _concat(b: Builder, source: object) -> Value:
     rows = _rows(source)
     return b.reshape(rows, (rows.shape[0] * rows.shape[1], *rows.shape[2:]))
 
@@ -133,17 +136,17 @@ def _from_tensor(b: Builder, rows: Value) -> TensorList:
     return TensorList(rows.shape[0], rows)
 
 
-def _stack(b: Builder, source: Item) -> Value:
+def _stack(b: Builder, source: object) -> Value:
     return _rows(source)
 
 
-def _push(b: Builder, target: Item, element: Value) -> Item:
+def _push(b: Builder, target: object, element: Value) -> TensorList | Collector:
     return _write(b, target, None, element, grows=True)
 
 
 # A TensorArray is changed through its handle, and a "flow" orders the changes. Here the flow
 # carries the list, as in the later ops, and the handle is not looked at.
-LIST_OPS: dict[str, tuple[Callable[..., Item], tuple[int, ...]]] = {
+LIST_OPS: dict[str, tuple[Callable[..., ListResult], tuple[int, ...]]] = {
     "EmptyTensorList": (_empty, ()),
     "TensorListReserve": (_reserve, (1,)),
     "TensorListFromTensor": (_from_tensor, (0,)),
@@ -165,7 +168,7 @@ LIST_OPS: dict[str, tuple[Callable[..., Item], tuple[int, ...]]] = {
 """For each op, its function and the inputs that this takes."""
 
 
-def convert_list_op(node: TFNode, inputs: Sequence[Item], b: Builder) -> list[Item]:
+def convert_list_op(node: TFNode, inputs: Sequence[object], b: Builder) -> list[ListResult]:
     function, positions = LIST_OPS[node.op]
     grows = any(map(node.attributes.get, ("dynamic_size", "resize_if_index_out_of_bounds")))
     result = function(b, *(inputs[i] for i in positions), **({"grows": True} if grows else {}))

@@ -6,34 +6,34 @@ and a tensor's name, and is resumed with the answer, so no call stack grows with
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, Final, TypeAlias, TypeVar
 
-from irgraph import ops
 from irgraph.errors import ModelError, Refusal, UnsupportedError
+from irgraph.frontends.tensorflow.convert.converters import Result
 from irgraph.frontends.tensorflow.files.decoding import MAX_REPEATED_ELEMENTS
 from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import Stored, TFModel
-from irgraph.ir.dims import Dim
+from irgraph.frontends.tensorflow.scopes.lists import Collector, TensorList
 from irgraph.ir.graph import Value
 from irgraph.ir.tensors import Tensor
 from irgraph.transform.builder import Builder
 
 T = TypeVar("T")
 
-Item: TypeAlias = object
-"""A `Value`, a `Stored` tensor, a list of tensors, a complex pair, `Failed` or `DEAD`."""
-
-Steps: TypeAlias = Generator[tuple["Scope", TensorName], Item, T]
-Route: TypeAlias = Callable[["Scope", TFNode, int], Steps[Item]]
-"""Gives one result of a node, asking only for the inputs that this result needs."""
-
 MAX_NESTING = 64
 """How deep calls, branches and loops may lie in one another."""
 
-DEAD: Final = object()
-"""A tensor in a branch that is not taken."""
+
+class Dead(Enum):
+    """A tensor in a branch that is not taken."""
+
+    DEAD = 0
+
+
+DEAD: Final = Dead.DEAD
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +46,12 @@ class Failed:
     """For an op with no converter, the name by which the user could cut the graph there."""
 
 
-def refused(failures: Iterable[Failed]) -> Iterator[Failed]:
-    """The failures with a refusal of their own, those nearest to the outputs first."""
-    queue = list(dict.fromkeys(failures))
-    seen = set(queue)
-    for failure in queue:
-        if failure.refusal:
-            yield failure
-        queue += (cause for cause in dict.fromkeys(failure.causes) if cause not in seen)
-        seen.update(failure.causes)
+Item: TypeAlias = Result | Stored | TensorList | Collector | Failed | Dead | None
+"""What a tensor turns out to be. None is the result of a node that gives no data."""
+
+Steps: TypeAlias = Generator[tuple["Scope", TensorName], Item, T]
+Route: TypeAlias = Callable[["Scope", TFNode, int], Steps[Item]]
+"""Gives one result of a node, asking only for the inputs that this result needs."""
 
 
 def failures_among(items: Iterable[Item]) -> tuple[Failed, ...]:
@@ -139,9 +136,3 @@ class Scope:
 
     def failure(self, node: TFNode, reason: str, causes: Iterable[Item] = ()) -> Failed:
         return Failed(failures_among(causes), Refusal(str(node), reason))
-
-
-def known_scalar(value: Value) -> Dim | None:
-    """An integer or boolean with one element, if it is known at compile time."""
-    sizes = ops.known_sizes(value) if value.type.size == 1 else None
-    return None if sizes is None else sizes.item()

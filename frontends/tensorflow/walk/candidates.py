@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from irgraph.frontends.common.traversal import reachable
 from irgraph.frontends.tensorflow.files.result_names import RESULT_NAMES
 from irgraph.frontends.tensorflow.model.nodes import VARIABLE_OPS, Function, TensorName, TFNode
 from irgraph.frontends.tensorflow.walk.placeholders import is_entry, is_training_switch
@@ -104,20 +105,14 @@ def _predictions(
 
 
 def _descendants(graph: Function, roots: Iterable[str], among: Collection[str]) -> set[str]:
-    found: set[str] = set()
-    pending = list(roots)
-    while pending:
-        if (name := pending.pop()) in among and name not in found:
-            found.add(name)
-            pending += (reader.name for reader in graph.readers.get(name, ()))
-    return found
+    def readers(name: str) -> list[str]:
+        return [node.name for node in graph.readers.get(name, ())] if name in among else []
+
+    return {name for name in reachable(roots, readers) if name in among}
 
 
 def _ancestors(graph: Function, nodes: Iterable[TFNode]) -> set[TensorName]:
-    found: set[TensorName] = set()
-    pending = [tensor for node in nodes for tensor in node.inputs]
-    while pending:
-        if (tensor := pending.pop()) not in found and tensor.node in graph.nodes:
-            found.add(tensor)
-            pending += graph.nodes[tensor.node].inputs
-    return found
+    def inputs(tensor: TensorName) -> Iterable[TensorName]:
+        return graph.nodes[tensor.node].inputs if tensor.node in graph.nodes else ()
+
+    return set(reachable((tensor for node in nodes for tensor in node.inputs), inputs))

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from irgraph.errors import IRGraphError, ModelError, UnsupportedError, UsageError
+from irgraph.frontends.common.selection import checked_constant, require_distinct
+from irgraph.frontends.common.traversal import reachable
 from irgraph.frontends.tensorflow.model.nodes import TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import Signature, Stored, TFModel
-from irgraph.frontends.tensorflow.scopes.scope import DEAD, Failed, Item, Scope, Walk, refused
+from irgraph.frontends.tensorflow.scopes.scope import DEAD, Failed, Item, Scope, Walk
 from irgraph.frontends.tensorflow.walk.candidates import data_entries, likely_outputs
-from irgraph.frontends.tensorflow.walk.lookup import Place, locate
+from irgraph.frontends.tensorflow.walk.lookup import Place, find_tensor
 from irgraph.frontends.tensorflow.walk.placeholders import (
     Declared,
     declared_type,
@@ -65,10 +65,12 @@ class Lifting:
         self.problems: list[IRGraphError] = []
         """What is wrong with those. It waits, so that one error can tell everything."""
         self._keys = {tensor: key for key, tensor in self.signature.inputs.items()}
-        self._given: dict[tuple[Scope, TensorName], Place] = {}
-        for name, value in options.consts.items():
-            self.bind(self._claim(name, "constant"), value)
-        self.inputs = [self._claim(name, "input") for name in options.inputs]
+        self.inputs = list(map(self._find_input, options.inputs))
+        consts = list(map(self._find_input, options.consts))
+        self._given = [*consts, *self.inputs]
+        require_distinct((place.name, (place.scope, place.tensor)) for place in self._given)
+        for place, value in zip(consts, options.consts.values(), strict=True):
+            self.bind(place, value)
         for place, shape in zip(self.inputs, options.inputs.values(), strict=True):
             try:
                 place.scope.items[place.tensor] = self._input(place, shape)
@@ -82,7 +84,7 @@ class Lifting:
 
     def outputs(self) -> list[Place]:
         keys = self.signature.outputs
-        places = [locate(self.root, name, keys, "output") for name in self.options.outputs]
+        places = [find_tensor(self.root, name, keys) for name in self.options.outputs]
         if len({place.name for place in places}) < len(places):
             raise UsageError("an output is selected twice")
         if places or keys:
@@ -118,7 +120,8 @@ class Lifting:
 
     def failures(self, results: Sequence[Item]) -> list[Failed]:
         failed = [item for item in results if isinstance(item, Failed)]
-        return list(refused([*failed, *dropped_state(self.root.walk)]))
+        causes = reachable([*failed, *dropped_state(self.root.walk)], lambda each: each.causes)
+        return [failure for failure in causes if failure.refusal]
 
     def finish(self) -> Graph:
         results = {place.name: self.result(place) for place in self.outputs()}
@@ -153,24 +156,22 @@ class Lifting:
             model = replace(self.model, signature=Signature("", {}, self.signature.outputs))
             trial = Lifting(model, LoadOptions())
             name = f"{place.scope.prefix}{place.tensor}"
-            value = trial.result(locate(trial.root, name, {}, "input"))
+            value = trial.result(find_tensor(trial.root, name, {}))
         except IRGraphError:
             return declared
         if isinstance(value, Failed):
             return declared
         return Declared(value.dtype, tuple(n if isinstance(n, int) else None for n in value.shape))
 
-    def _claim(self, name: str, role: str) -> Place:
-        place = locate(self.root, name, self.signature.inputs, role)
-        if self._given.setdefault((place.scope, place.tensor), place) is not place:
-            raise UsageError(f"{name} is selected twice, as an input or a constant")
+    def _find_input(self, name: str) -> Place:
+        place = find_tensor(self.root, name, self.signature.inputs)
         if place.tensor.port and place.node.op.startswith("Placeholder"):
             raise UsageError(f"there is no tensor {name}; a placeholder has only the output 0")
         return place
 
     def _require_cuts_outside_loops(self) -> None:
         """A loop's nodes lie among the graph's own, but are worked out in a scope of their own."""
-        for place in self._given.values():
+        for place in self._given:
             for scope in self.root.walk.entered:
                 is_frame = scope is not place.scope and scope.prefix == place.scope.prefix
                 if is_frame and place.tensor in scope.items:
@@ -194,7 +195,7 @@ class Lifting:
         dtype, shape = self.declared(place)
         if not isinstance(dtype, DType):
             raise UnsupportedError(f"an input of type {dtype} is not supported")
-        # A cut can be fed any shape, and old graphs spell an unknown shape as that of a scalar.
+        # A cut can be fed any shape, and old graphs write an unknown shape as that of a scalar.
         if given is not None and (not shape or not place.node.op.startswith("Placeholder")):
             shape = None
         # Unlike Keras, a graph does not say that the first axes of its inputs are one batch.
@@ -206,18 +207,7 @@ class Lifting:
         dtype, shape = self.declared(place)
         if not isinstance(dtype, DType):
             raise UnsupportedError(f"{place.name} has the type {dtype}, which is not supported")
-        try:
-            given = np.asarray(value)
-            with np.errstate(all="ignore"):
-                array = given.astype(dtype.numpy)
-            fits = given.dtype.kind in "biuf" and (dtype.is_float or np.array_equal(given, array))
-        except (TypeError, ValueError, OverflowError):
-            fits = False
-        if fits and shape:
-            sizes = zip(shape, array.shape, strict=False)
-            fits = len(shape) == array.ndim and all(want in (None, n) for want, n in sizes)
-        if not fits:
-            raise UsageError(f"{place.name} is {Declared(dtype, shape)}; it cannot be {value!r}")
+        array = checked_constant(place.name, value, dtype, shape or None, repeats=False)
         place.scope.items[place.tensor] = Stored("", Tensor.of(array))
 
     def met_in_order(self) -> list[Place]:

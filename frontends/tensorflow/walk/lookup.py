@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from irgraph.errors import UsageError
+from irgraph.frontends.common.selection import only_match
 from irgraph.frontends.tensorflow.model.nodes import TensorName, TFNode
 from irgraph.frontends.tensorflow.scopes.calls import callee_name, enter
 from irgraph.frontends.tensorflow.scopes.scope import Scope
-
-_NAMES_COMPARED = 20_000
 
 
 class Place(NamedTuple):
@@ -26,7 +23,7 @@ class Place(NamedTuple):
         return self.scope.function.nodes[self.tensor.node]
 
 
-def locate(root: Scope, text: str, keys: Mapping[str, TensorName], role: str) -> Place:
+def find_tensor(root: Scope, text: str, keys: Mapping[str, TensorName]) -> Place:
     """`text` is one of a signature's `keys`, or "node:port" with or without the calls around it."""
     if text in keys and keys[text].node in root.function.nodes:
         return Place(text, root, keys[text])
@@ -39,17 +36,9 @@ def locate(root: Scope, text: str, keys: Mapping[str, TensorName], role: str) ->
         for scope in scopes
         if (inner := node.removeprefix(scope.prefix)) in scope.function.nodes
     ]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        names = ", ".join(f"{place.scope.prefix}{place.tensor}" for place in found[:5])
-        raise UsageError(f"the {role} {text} is in several calls; give one of {names}")
+    matches = [(f"{place.scope.prefix}{place.tensor}", place) for place in found]
     known = [*keys, *(name for scope in (root, *scopes) for name in scope.function.nodes)]
-    close = difflib.get_close_matches(node, known[:_NAMES_COMPARED], 3)
-    hints = [f"did you mean {' or '.join(close)}?"] if close else []
-    hints += [f"the signature has {', '.join(keys)}"] if keys else []
-    hint = "; ".join(hints[::-1]) or "`irgraph inspect` lists likely ones"
-    raise UsageError(f"there is no tensor {text} to use as {role}; {hint}")
+    return only_match(text, matches, known, "tensor")
 
 
 def _called_scopes(root: Scope) -> Iterator[Scope]:

@@ -22,10 +22,10 @@ from irgraph.frontends.tensorflow.scopes.scope import (
     Scope,
     Steps,
     Walk,
-    known_scalar,
 )
 from irgraph.frontends.tensorflow.walk.walker import resolve
 from irgraph.ir.graph import Value
+from irgraph.transform.sizes import known_scalar
 
 _WRITE = re.compile(r"Assign\w*|(Resource)?Scatter(Nd)?[A-MO-Z]\w+|\w*StridedSliceAssign")
 _HANDLE_OPS = {*VARIABLE_OPS, "Placeholder", "_Arg"}
@@ -106,8 +106,7 @@ def _side_effects(walk: Walk) -> Iterator[_Effect]:
         is_unworked = node.op == "NoOp" or (scope, node.name) not in known
         if scope.function is walk.model.graph and is_unworked:
             nodes = scope.function.nodes
-            names = (*node.controls, *(tensor.node for tensor in node.inputs))
-            pending += [_Effect(scope, nodes[name]) for name in names if name in nodes]
+            pending += [_Effect(scope, nodes[name]) for name in node.sources if name in nodes]
 
 
 def _inside(effect: _Effect) -> Iterator[_Effect]:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from irgraph.errors import IRError, ModelError, UnsupportedError
+from irgraph.errors import ModelError, UnsupportedError
+from irgraph.frontends.common.errors import blaming_the_model, errors_at
 from irgraph.frontends.tensorflow.control_flow import branches, loops
 from irgraph.frontends.tensorflow.convert.converters import convert_node, is_supported
 from irgraph.frontends.tensorflow.convert.operation import Complex
@@ -50,7 +51,6 @@ _PASS_THROUGH_OPS = (
     "Snapshot",
     "StopGradient",
 )
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _CYCLE_NODES_SHOWN = 8
 
 
@@ -102,16 +102,13 @@ def _advance(frame: _Frame, answer: Item) -> tuple[Scope, TensorName] | None:
     """Resume a node. It asks for another tensor, or finishes and records its own."""
     scope, tensor, node, origin, steps = frame
     scope.b.origin = origin
-    try:
-        return steps.send(answer)
-    except StopIteration as stop:
-        item = stop.value
-    except UnsupportedError as error:
-        item = scope.failure(node, str(error))
-    except (IRError, ModelError) as error:
-        raise ModelError(f"node {node}: {error}") from error
-    except _MALFORMED as error:
-        raise ModelError(f"node {node} has malformed inputs or attributes: {error!r}") from error
+    with errors_at(f"node {node}"), blaming_the_model("its inputs or attributes are malformed"):
+        try:
+            return steps.send(answer)
+        except StopIteration as stop:
+            item = stop.value
+        except UnsupportedError as error:
+            item = scope.failure(node, str(error))
     if isinstance(item, Value) and item.node and item.graph is scope.b.graph and not item.name:
         item.name = f"{scope.prefix}{tensor}"
     scope.items[tensor] = item

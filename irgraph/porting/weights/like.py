@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from typing import IO
 
 import numpy as np
 
+from irgraph.formats.safetensors import read_header
 from irgraph.ir.tensors import Tensor
 from irgraph.porting.errors import PortError
 from irgraph.porting.weights.pickled_shapes import Shapes, pickled_shapes
@@ -66,8 +66,7 @@ def read_shapes(path: Path) -> Shapes:
 def _shapes(file: IO[bytes]) -> Shapes:
     head = file.read(MAX_INDEX_BYTES)
     if head[8:9] == b"{":
-        header = json.loads(head[8 : 8 + int.from_bytes(head[:8], "little")])
-        return {key: tuple(item["shape"]) for key, item in header.items() if key != "__metadata__"}
+        return {key: tuple(entry["shape"]) for key, entry in read_header(head)[0].items()}
     if not head.startswith(b"PK"):
         stream = io.BytesIO(head)
         return [pickled_shapes(stream) for _ in range(_LEGACY_PREAMBLE + 1)][-1]

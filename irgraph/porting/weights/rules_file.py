@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from irgraph.formats.text import decode_text
 from irgraph.porting.errors import PortError
 from irgraph.porting.weights.orders import Order
 from irgraph.porting.weights.rules import Rename, Reorder, Rule, Rules, Select
@@ -33,8 +34,7 @@ def read_rules(path: Path) -> Rules:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ValueError(f"a rules file has at most {MAX_BYTES >> 20} MB")
-        is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return _rules(str(path), tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig")))
+        return _rules(str(path), tomllib.loads(decode_text(data)))
     except OSError as error:
         raise PortError(f"{path} cannot be read: {error.strerror or error}") from None
     except (UnicodeError, RecursionError):

@@ -1,4 +1,4 @@
-"""What the references on other frameworks share."""
+"""Importing and running Keras and TensorFlow themselves."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from irgraph.errors import RunError
+from irgraph.errors import IRGraphError, RunError
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*m")
-_MAX_CAUSE = 300
+_MAX_CAUSE = 400
 
 
 def import_framework(name: str) -> Any:
@@ -23,12 +23,13 @@ def import_framework(name: str) -> Any:
 
 
 @contextmanager
-def failing_as_run_error(what: str) -> Iterator[None]:
-    """A framework may raise anything. `verify` answers a `RunError` by falling back to the IR."""
+def running_foreign_code(what: str, kind: type[IRGraphError] = RunError) -> Iterator[None]:
+    """A framework, or the user's code on it, may raise anything. That becomes a `kind`."""
     try:
         yield
-    except RunError:
-        raise
     except Exception as error:
+        # `verify` falls back to the IR on a RunError, and so wants one for our own errors too.
+        if isinstance(error, RunError if kind is RunError else IRGraphError):
+            raise
         cause = " ".join(_TERMINAL_CODE.sub("", str(error)).split())[:_MAX_CAUSE]
-        raise RunError(f"{what}: {type(error).__name__}: {cause}") from error
+        raise kind(f"{what}: {type(error).__name__}: {cause}") from error
