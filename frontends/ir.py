@@ -16,10 +16,10 @@ from irgraph.ir.dims import Dim, FreeSize, Shape
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import free_sizes
 from irgraph.options import LoadOptions, input_type
-from irgraph.pipelines import Pipeline
 from irgraph.stages import Frontend, ModelInfo
 from irgraph.text.files import is_ir_file, load_ir, named_sidecar
 from irgraph.transform.builder import Builder
+from irgraph.transform.dead_code import remove_dead_code
 from irgraph.transform.specialising import specialise
 
 _SELECTIONS = ("inputs", "outputs", "consts")
@@ -71,7 +71,7 @@ class _Selection:
             type = input_type(name, value.dtype, value.shape, shape, batch_first=False)
             self._fix(value, type.shape)
         bound = [self._bind(self._find(name), data) for name, data in options.consts.items()]
-        Pipeline(["remove-dead-code"]).run(graph)
+        remove_dead_code(graph)
         others = [value for value in original if value not in selected and value not in bound]
         graph.inputs[:] = [*selected, *(value for value in others if value.user_count)]
         if missing := _missing_sizes(graph, self._sizes):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from irgraph import ops
 from irgraph.driver import Result, compile, pipeline
 from irgraph.errors import (
+    InternalError,
     IRError,
     IRGraphError,
     MissingDependencyError,
@@ -105,6 +106,7 @@ __all__ = [
     "Graph",
     "IRError",
     "IRGraphError",
+    "InternalError",
     "KerasLayer",
     "LoadOptions",
     "MissingDependencyError",

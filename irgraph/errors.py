@@ -98,9 +98,10 @@ def did_you_mean(name: str, known: Iterable[str], otherwise: str) -> str:
 @contextmanager
 def reporting_damage(what: object, *kinds: type[Exception]) -> Iterator[None]:
     """For a decoder that raises `ValueError`, or one of `kinds`, when its bytes are wrong."""
+    caught = (ValueError, *kinds)
     try:
         yield
-    except (ValueError, *kinds) as error:
+    except caught as error:
         raise ModelError(
             f"{what} is truncated or damaged ({str(error)[:200]}); copy or download it again"
         ) from error

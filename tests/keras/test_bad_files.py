@@ -14,6 +14,7 @@ import tf_keras
 import irgraph
 from irgraph import ops
 from tests.keras.old_files import entry, sequential, starting, write
+from tests.support.damage import may_be_refused
 from tests.support.keras_models import save
 
 
@@ -198,14 +199,13 @@ def test_a_long_model_needs_no_recursion(tmp_path):
 
 
 def load_or_refuse(path, **options):
-    """Whether the file loads. Any exception but an IRGraphError fails the test."""
-    try:
+    """Whether the file loads. A crash fails the test."""
+    with may_be_refused():
         for node in irgraph.load(path, **options):
             if isinstance(node.op, ops.Constant):
                 node.op.data.load()
-    except irgraph.IRGraphError:
-        return False
-    return True
+        return True
+    return False
 
 
 ROUNDS = int(os.environ.get("IRGRAPH_FUZZ_ROUNDS", 150))

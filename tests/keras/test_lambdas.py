@@ -1,7 +1,6 @@
 """Lambda layers: bytecode of every Python version, each stored form, masks, and bad input."""
 
 import base64
-import contextlib
 import json
 import marshal
 import math
@@ -28,6 +27,7 @@ from irgraph.ir.types import DType, TensorType
 from irgraph.options import LoadOptions
 from irgraph.transform.builder import Builder
 from tests.keras import marshalled_samples
+from tests.support.damage import may_be_refused
 from tests.support.keras_models import check_model, save
 from tests.support.numerics import TARGETS, assert_close
 
@@ -266,7 +266,7 @@ def test_mutated_bytecode_gives_a_result_or_an_error(version):
     rng, results = random.Random(version), 0
     for text in STORED[version].values():
         for _ in range(150):
-            with contextlib.suppress(irgraph.IRGraphError):
+            with may_be_refused():
                 interpret(mutated(base64.b64decode(text), rng))
                 results += 1
     assert results > 20, "the mutations must reach beyond the reader"

@@ -345,7 +345,7 @@ class TestCutting:
             ({"inputs": "x=1,7"}, irgraph.ModelError, "fixed size 5"),
             ({"consts": {"x": "five"}}, irgraph.UsageError, "not of type f32"),
             ({"consts": {"x": [1, 2]}}, irgraph.UsageError, "has the shape"),
-            ({"inputs": "x", "consts": {"x": 1}}, irgraph.UsageError, "given twice"),
+            ({"inputs": "x", "consts": {"x": 1}}, irgraph.UsageError, "selected twice"),
             ({"signature": "serve"}, irgraph.UsageError, "does not apply"),
         ],
     )

@@ -1,6 +1,5 @@
 """Models that are unsupported, contradictory, damaged or hostile."""
 
-import contextlib
 import struct
 import zlib
 
@@ -9,7 +8,8 @@ import numpy as np
 import pytest
 
 import irgraph
-from irgraph import IRGraphError, ModelError, UnsupportedError, UsageError
+from irgraph import ModelError, UnsupportedError, UsageError
+from tests.support.damage import may_be_refused
 from tests.support.matconvnet import VERSIONS, dag, write_mat
 
 FILTERS = np.arange(72, dtype=np.float32).reshape(3, 2, 3, 4)
@@ -115,7 +115,7 @@ def test_mutated_files_load_or_are_refused(version, count, path):
         mutated = np.frombuffer(whole, np.uint8).copy()
         mutated[random.integers(124, len(whole), 4)] = random.integers(0, 256, 4)
         path.write_bytes(mutated.tobytes())
-        with contextlib.suppress(IRGraphError):
+        with may_be_refused():
             irgraph.load(path)
             loaded += 1
     assert 0 < loaded < count

@@ -2,7 +2,6 @@
 
 import random
 import shutil
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ import irgraph
 from irgraph.frontends.tensorflow import TensorFlowFrontend
 from irgraph.frontends.tensorflow.files import leveldb
 from tests.support import tf_graphs
+from tests.support.damage import may_be_refused
 from tests.support.tf_graphs import graph_def, numbers, v1
 
 SHARD = "run/model.ckpt-7.data-00001-of-00002"
@@ -190,7 +190,7 @@ def mutated(data, rng):
 
 def survive(model):
     for action in (irgraph.load, irgraph.inspect):
-        with suppress(irgraph.IRGraphError):
+        with may_be_refused():
             action(model)
 
 
@@ -219,7 +219,7 @@ def test_a_mutated_index_gives_weights_or_an_error(folder, monkeypatch):
     original, rng = (folder / INDEX).read_bytes(), random.Random(0)
     for _ in range(500):
         (folder / INDEX).write_bytes(mutated(original, rng))
-        with suppress(irgraph.IRGraphError):
+        with may_be_refused():
             for tensor in TensorFlowFrontend().stored_weights(folder / "run").values():
                 assert np.shape(tensor.load()) == tensor.shape
 

@@ -61,12 +61,12 @@ def test_free_first_axes_are_not_taken_for_one_size():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"outputs": "logit"}, "no tensor logit to use as output; did you mean logits"),
+        ({"outputs": "logit"}, "no tensor logit; did you mean logits"),
         ({"inputs": "x:1"}, "only the output 0"),
         ({"inputs": ["x", "x:0"]}, "selected twice"),
         ({"outputs": ["logits", "logits:0"]}, "selected twice"),
-        ({"inputs": "x", "consts": {"x:0": 1}}, "cannot be 1"),
-        ({"consts": {"features": "text"}}, "cannot be 'text'"),
+        ({"consts": {"x:0": 1}}, "has the shape"),
+        ({"consts": {"features": "text"}}, "is not of type f32"),
         ({"signature": "serve"}, "the model has none"),
         ({"tags": "serve"}, "does not apply to a TensorFlow GraphDef"),
         ({"inputs": "x=1,7,5,3"}, "fixed size 6"),
@@ -122,7 +122,7 @@ def test_tensors_inside_functions_can_be_named(tmp_path):
     tf.saved_model.save(module, tmp_path, module.f)
     assert_close(run(tmp_path, X, outputs="sine"), [np.sin(X * X)])
     assert_close(run(tmp_path, X, inputs="sine:0"), [X * X + 1])
-    with pytest.raises(irgraph.UsageError, match="several calls") as caught:
+    with pytest.raises(irgraph.UsageError, match="is ambiguous") as caught:
         irgraph.load(tmp_path, outputs="square")
     first = str(caught.value).partition("give one of ")[2].partition(",")[0]
     assert_close(run(tmp_path, X, outputs=first), [X * X])

@@ -142,13 +142,13 @@ def test_const_binds_an_input_and_inputs_follow_the_flags():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"outputs": "squashd"}, ModelError, "no value named squashd; did you mean squashed"),
+        ({"outputs": "squashd"}, UsageError, "no value squashd; did you mean squashed"),
         ({"inputs": ["x=2,4"]}, ModelError, "fixed size 3"),
         ({"inputs": ["x=2,3", "mask=4,3"]}, ModelError, "n is given as both 2 and 4"),
-        ({"consts": {"gain": [1, 2]}}, ModelError, r"gain is f32\[\]"),
-        ({"consts": {"mask": [[0, 1, 2]]}}, ModelError, "does not fit"),
-        ({"consts": {"gain": "1"}}, ModelError, "does not fit"),
-        ({"inputs": ["gain"], "consts": {"gain": 1}}, UsageError, "both an input and a constant"),
+        ({"consts": {"gain": [1, 2]}}, UsageError, r"shape \[2\], not \[\]"),
+        ({"consts": {"mask": [[0, 1, 2]]}}, UsageError, "is not of type"),
+        ({"consts": {"gain": "1"}}, UsageError, "is not of type"),
+        ({"inputs": ["gain"], "consts": {"gain": 1}}, UsageError, "selected twice"),
         ({"signature": "serve"}, UsageError, "signature does not apply"),
     ],
 )

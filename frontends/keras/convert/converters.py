@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 from irgraph.errors import UsageError
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.model.records import LayerSpec
+from irgraph.ir.op import is_built_in
 
 __all__ = ["KerasLayer", "Layer", "keras_layer"]
 
@@ -36,7 +37,7 @@ class Converter:
 
     @property
     def is_built_in(self) -> bool:
-        return getattr(self.function, "__module__", "").startswith(_PACKAGE)
+        return is_built_in(self.function)
 
 
 _built_in: dict[str, Converter] = {}

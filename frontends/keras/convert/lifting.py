@@ -17,6 +17,7 @@ from irgraph.ir.graph import Graph, Origin, Value
 from irgraph.ir.types import DType, TensorType
 from irgraph.options import LoadOptions, input_type
 from irgraph.transform.builder import Builder
+from irgraph.transform.dead_code import remove_dead_code
 
 _HINT = """\
 Cut these layers off with --input and --output. Or, in a file that you load with --plugin, supply
@@ -64,9 +65,7 @@ class Lifting:
                 elif not self.session.guessing:
                     raise ModelError(f"the output {name} is not a tensor")
         self.graph.set_outputs(named | self.session.state_outputs)
-        for node in reversed(self.graph):
-            if node.is_dead:
-                self.graph.erase(node)
+        remove_dead_code(self.graph)
         return self.graph
 
     def _bind_inputs(self, outputs: dict[str, Port]) -> dict[Port, Value]:

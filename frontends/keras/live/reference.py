@@ -19,8 +19,8 @@ from irgraph.frontends.keras.files.reading import read_model
 from irgraph.frontends.keras.live.reading import read_live_model
 from irgraph.frontends.keras.live.safe_loading import load_safely
 from irgraph.frontends.keras.live.user_code import keras_of
-from irgraph.ir.evaluation import run
 from irgraph.frontends.keras.model.trees import flatten, substitute
+from irgraph.ir.evaluation import run
 from irgraph.ir.graph import Graph
 from irgraph.ir.types import Array, DType
 from irgraph.options import LoadOptions

@@ -94,6 +94,7 @@ def _result(
     """The last value of one variable. All of them are worked out when the first is asked for."""
     if node.name not in scope.by_node:
         scope.by_node[node.name] = read(), {}
+    results: dict[int | None, Item]
     loop, results = scope.by_node[node.name]
     position = which(loop)
     if loop.variables[position].is_invariant:
@@ -147,9 +148,9 @@ def _carried(scope: Scope, body: LoopBody, initial: Item) -> Item:
 
 def _captured(body: LoopBody, item: Item) -> Item:
     if isinstance(item, Value):
-        return body.capture(item)
+        return body.b.inside(item)
     if isinstance(item, TensorList):
-        return item if item.rows is None else replace(item, rows=body.capture(item.rows))
+        return item if item.rows is None else replace(item, rows=body.b.inside(item.rows))
     if item is DEAD or isinstance(item, Stored | Failed):
         return item
     raise UnsupportedError("complex numbers cannot enter a loop")

@@ -18,40 +18,32 @@ from irgraph.frontends.tensorflow.control_flow.counters import (
     find_counters,
 )
 from irgraph.frontends.tensorflow.scopes.lists import Collector, TensorList
-from irgraph.frontends.tensorflow.walk.pruning import prune
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
-from irgraph.ir.graph import Graph, Value
+from irgraph.ir.graph import Value
 from irgraph.transform.builder import Builder
+from irgraph.transform.dead_code import remove_dead_code
 from irgraph.transform.sizes import known_scalar
 
 
 class LoopBody:
-    """A graph that takes its inputs as they are asked for. Each mapping is from inner to outer."""
+    """The body as it is built. Each mapping is from one of its inputs to the value outside."""
 
     def __init__(self, outer: Builder) -> None:
-        self.b = Builder(Graph("step"), origin=outer.origin, relabel=True)
+        self.b = outer.region("step")
         self._outer = outer
         self._states: dict[Value, Value] = {}
         self._sequences: dict[Value, Value] = {}
-        self._captures: dict[Value, Value] = {}
-        self._twins: dict[Value, Value] = {}
         self._replaced: dict[Value, Value] = {}
 
+    @property
+    def _captures(self) -> dict[Value, Value]:
+        return {self.b.inside(value): value for value in self.b.captures}
+
     def state(self, initial: Value) -> Value:
-        state = self.b.graph.add_input("", initial.type)
+        state = self.b.input("", initial.type)
         self._states[state] = initial
         return state
-
-    def capture(self, value: Value) -> Value:
-        """A value from outside, as the body sees it. Constants are copied, so that they fold."""
-        if value not in self._twins:
-            if constant := value.producer(ops.Constant) or value.producer(ops.Sizes):
-                self._twins[value] = self.b.emit(constant)
-            else:
-                self._twins[value] = self.b.graph.add_input("", value.type)
-                self._captures[self._twins[value]] = value
-        return self._twins[value]
 
     def close(
         self, condition: Value, updates: Mapping[Value, Value], lists: Sequence[Collector]
@@ -100,7 +92,7 @@ class LoopBody:
         return self._replaced.get(value, value)
 
     def _step_through(self, value: Value, sequence: Value) -> None:
-        element = self.b.graph.add_input("", ops.Scan.element_type(sequence.type))
+        element = self.b.input("", ops.Scan.element_type(sequence.type))
         self._sequences[element] = sequence
         self._replaced[value] = element
         self.b.graph.replace(value, element)
@@ -108,16 +100,12 @@ class LoopBody:
     def _read_sequences(
         self, counters: Mapping[Value, Counter], steps: Dim, may_end_early: bool
     ) -> None:
-        outer = self._outer
+        outer, captures = self._outer, self._captures
         for node in self.b.graph:
             read = node.op
-            if (
-                isinstance(read, ops.Gather)
-                and read.x in self._captures
-                and read.indices in counters
-            ):
+            if isinstance(read, ops.Gather) and read.x in captures and read.indices in counters:
                 counter = counters[read.indices]
-                rows = outer.move_axis(self._captures[read.x], read.axis, 0)
+                rows = outer.move_axis(captures[read.x], read.axis, 0)
                 if may_end_early and (counter, rows.shape[0]) != (Counter(0, 1), steps):
                     raise UnsupportedError(DATA_DEPENDENT_LOOP)
                 self._step_through(node.result, _rows_at(outer, rows, counter, steps))
@@ -132,11 +120,8 @@ class LoopBody:
         if not carried and not elements:
             return []
         body = self.b.graph
-        body.set_outputs(
-            {f"next{i}": value for i, value in enumerate(carried.values())}
-            | {f"output{i}": value for i, value in enumerate(elements)}
-        )
-        prune(body)
+        self.b.close(next=carried.values(), output=elements)
+        remove_dead_code(body)
         if any(state.user_count for state in self._states if state not in carried):
             return None
         groups = {"state": carried, "element": self._sequences, "outer": self._captures}
@@ -145,7 +130,7 @@ class LoopBody:
             for index, value in enumerate(group):
                 value.name = f"{kind}{index}"
         states = tuple(self._states[state] for state in carried)
-        sequences, captures = tuple(self._sequences.values()), tuple(self._captures.values())
+        sequences, captures = tuple(self._sequences.values()), tuple(self.b.captures)
         return list(self._outer.emit_all(ops.Scan(states, sequences, captures, body)))
 
     def _filled(

@@ -23,7 +23,6 @@ from irgraph.frontends.tensorflow.walk.placeholders import (
     is_training_switch,
     off_value,
 )
-from irgraph.frontends.tensorflow.walk.pruning import prune
 from irgraph.frontends.tensorflow.walk.state import dropped_state
 from irgraph.frontends.tensorflow.walk.walker import resolve
 from irgraph.ir import dims
@@ -32,6 +31,7 @@ from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType, TensorType
 from irgraph.options import LoadOptions, ShapeSpec, input_type
 from irgraph.transform.builder import Builder
+from irgraph.transform.dead_code import remove_dead_code
 
 _CANDIDATES_SHOWN = 20
 
@@ -139,7 +139,7 @@ class Lifting:
                 if self.model.graph.op_of(tensor.node) == "Placeholder":
                     resolve(self.root, tensor)
         self.graph.set_outputs({k: v for k, v in results.items() if isinstance(v, Value)})
-        prune(self.graph)
+        remove_dead_code(self.graph)
         order = {place.name: index for index, place in enumerate(self.met_in_order())}
         self.graph.inputs.sort(key=lambda value: order.get(value.name, 0))
         return self.graph

@@ -150,7 +150,7 @@ def _compute(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
             scope.by_node[node.name] = _results(scope, node, inputs)
         except UnsupportedError as error:
             scope.by_node[node.name] = scope.failure(node, str(error), inputs)
-    results = scope.by_node[node.name]
+    results: Sequence[Item] | Failed = scope.by_node[node.name]
     if isinstance(results, Failed):
         return results
     if port >= len(results):
