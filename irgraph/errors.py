@@ -93,15 +93,3 @@ def did_you_mean(name: str, known: Iterable[str], otherwise: str) -> str:
 
     close = get_close_matches(name[:200], list(dict.fromkeys(known))[:20_000])
     return f"did you mean {' or '.join(close)}?" if close else otherwise
-
-
-@contextmanager
-def reporting_damage(what: object, *kinds: type[Exception]) -> Iterator[None]:
-    """For a decoder that raises `ValueError`, or one of `kinds`, when its bytes are wrong."""
-    caught = (ValueError, *kinds)
-    try:
-        yield
-    except caught as error:
-        raise ModelError(
-            f"{what} is truncated or damaged ({str(error)[:200]}); copy or download it again"
-        ) from error

@@ -42,7 +42,7 @@ class Source:
                 given = [path for path in (model, options.weights) if isinstance(path, Path)]
                 files = (file for path in given for file in (path, *frontend.files(path)))
                 return cls(model, frontend, options, tuple(map(Path.absolute, files)))
-        from irgraph.unknown_files import explain_unrecognised
+        from irgraph.formats.unknown_files import explain_unrecognised
 
         raise ModelError(explain_unrecognised(model))
 

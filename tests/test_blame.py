@@ -35,4 +35,6 @@ def test_a_plugins_bugs(code, error):
 def test_searches_visit_each_item_once():
     edges = {0: [1, 2, 1], 1: [3], 2: [3, 0], 3: []}
     assert reachable([0, 0], edges.get) == [0, 1, 2, 3]
-    assert post_order([0], edges.get) == [3, 1, 2, 0]
+    assert post_order([0], (edges | {2: [3]}).get) == [3, 1, 2, 0]
+    with pytest.raises(irgraph.ModelError, match="layer 0 depends on its own output"):
+        post_order([0], edges.get)

@@ -16,7 +16,7 @@ LAYERS = [
     "ops formats",
     "transform output",
     "formulas text",
-    "options stages registry plugins pipelines unknown_files",
+    "options stages registry plugins pipelines",
     "passes frontends",
     "backends",
     "loading",

@@ -15,6 +15,7 @@ from irgraph.backends.onnx.backend import OnnxArtifact, OnnxBackend
 from irgraph.backends.pytorch import PyTorchArtifact, PyTorchBackend
 from irgraph.cli import build_app
 from irgraph.frontends.keras.model.config import Config
+from irgraph.frontends.common.operands import OperandReader
 from irgraph.options import LoadKeywords
 from irgraph.passes import BUILT_IN
 
@@ -28,6 +29,7 @@ TARGETS = {
 MADE_BY_IRGRAPH = {
     *(irgraph.DType, irgraph.FreeSize, irgraph.KerasLayer, irgraph.TFOp, irgraph.Value, Config),
     *(irgraph.Node, irgraph.Reference, irgraph.Rewriter, irgraph.ir.dims.SizeAlgebra),
+    OperandReader,
     *(artifact for _, artifact in TARGETS.values()),
 }
 UNLISTED = {"Graph": {"allowance"}, "Layer": {"masked", "session", "spec"}}
@@ -60,6 +62,8 @@ def members(path, kind):
         yield from parameters(path, kind)
     unlisted = UNLISTED.get(kind.__name__, set())
     yield from (f"{path}.{name}" for name in instance_attributes(kind) - unlisted if name[0] != "_")
+    if kind is irgraph.TFOp:  # Its base is private.
+        yield from members(path, OperandReader)
     for name, member in vars(kind).items():
         if not name.startswith("_") and not any(hasattr(base, name) for base in kind.__bases__):
             yield f"{path}.{name}"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from irgraph.errors import ModelError
+
 T = TypeVar("T")
 
 
@@ -19,15 +21,18 @@ def reachable(roots: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> lis
 
 
 def post_order(roots: Iterable[T], sources: Callable[[T], Iterable[T]]) -> list[T]:
-    """The same, depth first, each after its sources unless it is among them itself."""
-    order: list[T] = []
-    seen: set[T] = set()
+    """The same, depth first, each after its sources. Raises if a layer is among its own."""
+    is_finished: dict[T, bool] = {}
+    order = []
     stack = [(root, False) for root in roots][::-1]
     while stack:
         item, is_ready = stack.pop()
         if is_ready:
+            is_finished[item] = True
             order.append(item)
-        elif item not in seen:
-            seen.add(item)
+        elif item not in is_finished:
+            is_finished[item] = False
             stack += [(item, True), *[(source, False) for source in sources(item)][::-1]]
+        elif not is_finished[item]:
+            raise ModelError(f"the layer {item} depends on its own output")
     return order

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from irgraph.formats.untrusted import read_head
 from irgraph.ir.graph import Graph
 from irgraph.options import LoadOptions
 from irgraph.stages import Frontend, ModelInfo
@@ -15,13 +16,7 @@ _SIGNATURES = (b"MATLAB 5.0", b"MATLAB 7.3")
 
 class MatConvNetFrontend(Frontend):
     def recognises(self, model: object) -> bool:
-        try:
-            if not (isinstance(model, Path) and model.is_file()):
-                return False
-            with model.open("rb") as file:
-                return file.read(len(_SIGNATURES[0])) in _SIGNATURES
-        except OSError:
-            return False
+        return isinstance(model, Path) and read_head(model, len(_SIGNATURES[0])) in _SIGNATURES
 
     def load(self, model: Path, options: LoadOptions) -> Graph:
         from irgraph.frontends.matconvnet.opening import load

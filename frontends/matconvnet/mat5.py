@@ -18,13 +18,12 @@ import numpy as np
 from irgraph.frontends.matconvnet.values import (
     EMPTY,
     MAX_RANK,
-    Budget,
     MatValue,
     Opaque,
     Struct,
     characters,
-    damaged,
 )
+from irgraph.formats.untrusted import Budget, damaged
 from irgraph.ir.tensors import MappedFile, Tensor
 from irgraph.ir.types import Array, DType
 

@@ -17,12 +17,12 @@ from irgraph.formats.hdf5 import (
 )
 from irgraph.frontends.matconvnet.values import (
     EMPTY,
-    Budget,
     MatValue,
     Opaque,
     Struct,
     characters,
 )
+from irgraph.formats.untrusted import Budget, damaged
 from irgraph.ir.tensors import MappedFile, Tensor
 
 _NUMERIC = {"double", "single", "logical"} | {
@@ -88,13 +88,10 @@ class _Reader:
         return [self.value(self._root[each], depth + 1) for each in np.ravel(self._data(item))]
 
     def _data(self, dataset: Any) -> Any:
-        return read_array(dataset.id, "an array", self._spend_bytes)
+        return read_array(dataset.id, "an array", self._budget.spend)
 
     def _class_of(self, item: Any) -> str:
-        name = read_text_attribute(item.id, "MATLAB_class", self._spend_bytes)
+        name = read_text_attribute(item.id, "MATLAB_class", self._budget.spend)
         if name is not None and not isinstance(name, bytes | str):
             raise ValueError("MATLAB_class is not one word")
         return name.decode("latin-1") if isinstance(name, bytes) else name or ""
-
-    def _spend_bytes(self, size: int) -> None:
-        self._budget.spend(size=size)

@@ -14,7 +14,7 @@ from irgraph.frontends.matconvnet.lifting import input_types, lift
 from irgraph.frontends.matconvnet.mat5 import read_mat5
 from irgraph.frontends.matconvnet.network import VARIABLES, Network, read_network
 from irgraph.frontends.matconvnet.selection import select
-from irgraph.frontends.matconvnet.values import TRY_AGAIN
+from irgraph.formats.untrusted import damaged
 from irgraph.ir.graph import Graph
 from irgraph.ir.tensors import MappedFile, Tensor
 from irgraph.options import LoadOptions
@@ -65,7 +65,7 @@ def _opened(path: Path, options: LoadOptions) -> Iterator[tuple[Network, str]]:
     file = MappedFile(path)
     with errors_at(path):
         if file.size < _HEADER_BYTES:
-            raise ModelError(f"the file is truncated; {TRY_AGAIN}")
+            raise damaged("it ends inside its header")
         if bytes(file.view(0, _HEADER_BYTES)).startswith(b"MATLAB 7.3"):
             from irgraph.frontends.matconvnet.mat73 import read_mat73
 

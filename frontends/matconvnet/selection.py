@@ -12,6 +12,7 @@ from irgraph.errors import ModelError
 from irgraph.frontends.common.selection import only_match, require_distinct
 from irgraph.frontends.matconvnet.layers import kind_of
 from irgraph.frontends.matconvnet.network import Layer, Network
+from irgraph.frontends.common.traversal import post_order
 from irgraph.options import LoadOptions
 
 _LOSS = re.compile(r"([Ll]oss|LOSS|[Aa]ccuracy|pdist|PDist)(?![a-z])")
@@ -56,27 +57,12 @@ def select(network: Network, options: LoadOptions) -> Part:
 
 def in_running_order(layers: Sequence[Layer]) -> list[Layer]:
     """A DagNN may list its layers in any order. As far as it can, the file's is kept."""
-    writers: dict[str, int] = {}
-    for index, layer in enumerate(layers):
+    writers: dict[str, Layer] = {}
+    for layer in layers:
         for variable in layer.outputs:
-            if writers.setdefault(variable, index) != index:
+            if writers.setdefault(variable, layer) is not layer:
                 raise ModelError(f"two layers write the variable {variable}")
-    sorter = graphlib.TopologicalSorter(
-        {i: [writers[v] for v in layer.inputs if v in writers] for i, layer in enumerate(layers)}
-    )
-    try:
-        sorter.prepare()
-    except graphlib.CycleError as error:
-        raise ModelError(f"layer {layers[error.args[1][0]].name} depends on itself") from None
-    ready: list[int] = []
-    ordered = []
-    while sorter.is_active():
-        for index in sorter.get_ready():
-            heapq.heappush(ready, index)
-        index = heapq.heappop(ready)
-        sorter.done(index)
-        ordered.append(layers[index])
-    return ordered
+    return post_order(layers, lambda layer: [writers[v] for v in layer.inputs if v in writers])
 
 
 def _predictions(layers: Sequence[Layer]) -> list[str]:

@@ -8,18 +8,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from irgraph.errors import ModelError
+from irgraph.formats.untrusted import Budget
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
 
-MAX_DEPTH = 64
 MAX_RANK = 32
-MAX_VALUES = 1_000_000
-MAX_EXPANSION = 200
-"""How many times its own size a file may fill when it is decompressed, beyond `FREE_BYTES`."""
-FREE_BYTES = 1 << 26
-
-TRY_AGAIN = "copy or download it again"
 
 
 @dataclass(frozen=True)
@@ -35,28 +28,6 @@ MatValue: TypeAlias = "Tensor | str | list[MatValue] | dict[str, MatValue] | Opa
 Struct: TypeAlias = "dict[str, MatValue]"
 
 EMPTY = Tensor.of(np.empty((0, 0)))
-
-
-class Budget:
-    """What one file may still make us do."""
-
-    def __init__(self, file_size: int) -> None:
-        self._values = MAX_VALUES
-        self._bytes = FREE_BYTES + MAX_EXPANSION * file_size
-
-    def spend(self, *, values: int = 0, size: int = 0, depth: int = 0) -> None:
-        self._values -= values
-        self._bytes -= size
-        if depth > MAX_DEPTH:
-            raise ModelError(f"its values nest deeper than the limit of {MAX_DEPTH}")
-        if self._values < 0:
-            raise ModelError(f"it declares more values than the limit of {MAX_VALUES:,}")
-        if self._bytes < 0:
-            raise ModelError(f"it declares more than {MAX_EXPANSION} times its own size")
-
-
-def damaged(cause: object) -> ModelError:
-    return ModelError(f"the file is truncated or damaged ({cause}); {TRY_AGAIN}")
 
 
 def characters(codes: Array, budget: Budget) -> MatValue:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import h5py
 
-from irgraph import errors
+from irgraph.formats import untrusted
 from irgraph.errors import ModelError
 
 Spend: TypeAlias = Callable[[int], None]
@@ -29,7 +29,7 @@ _HEAP_SIGNATURE = b"GCOL\x01"
 _HEAP_ENTRY = struct.Struct("<H6xQ")
 _LIBRARY_ERRORS = (OSError, LookupError, RuntimeError, TypeError, OverflowError, MemoryError)
 
-reporting_damage = partial(errors.reporting_damage, "the file", *_LIBRARY_ERRORS)
+reporting_damage = partial(untrusted.reporting_damage, "the file", *_LIBRARY_ERRORS)
 
 
 @contextmanager

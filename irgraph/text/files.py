@@ -9,6 +9,7 @@ from pathlib import Path
 
 from irgraph.errors import ModelError, ParseError
 from irgraph.formats.text import decode_text
+from irgraph.formats.untrusted import read_head
 from irgraph.ir.graph import Graph
 from irgraph.output import staged_files
 from irgraph.text import syntax
@@ -53,13 +54,7 @@ def named_sidecar(path: Path) -> str | None:
 
 
 def _head(path: Path) -> str:
-    if not os.path.isfile(path):
-        return ""
-    try:
-        with path.open("rb") as file:
-            return decode_text(file.read(_SNIFFED_BYTES), "replace")
-    except OSError:
-        return ""
+    return decode_text(read_head(path, _SNIFFED_BYTES), "replace")
 
 
 def load_ir(path: Path, weights: Path | None = None) -> Graph:

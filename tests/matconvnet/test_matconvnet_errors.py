@@ -70,7 +70,7 @@ CONTRADICTIONS = [
     (simple({"type": "lrn", "param": (1e12, 1, 1, 1)}), "window of param"),
     (simple({"type": "bnorm", "weights": [ONES, ONES]}), "no moments"),
     (simple({"type": "bnorm", "weights": [ONES, ONES, np.zeros((3, 2))]}), "never estimated"),
-    (dag(("a", "ReLU", ["y"], "x"), ("b", "ReLU", ["x"], "y")), "depends on itself"),
+    (dag(("a", "ReLU", ["y"], "x"), ("b", "ReLU", ["x"], "y")), "depends on its own output"),
     (dag(("a", "ReLU", ["x"], "y"), ("b", "ReLU", ["x"], "y")), "two layers write the variable y"),
     (dag(("a", "ReLU", ["x", "z"], "y")), "must have one input"),
     (dag(("a", "Conv", ["x"], "y", ["f"])), "parameter f, which the file lacks"),

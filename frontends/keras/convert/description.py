@@ -17,7 +17,7 @@ _UNKNOWN = "?"
 
 
 def describe(model: Model, options: LoadOptions, trace: Tracer) -> ModelInfo:
-    layers = list(model.root.walk())
+    layers = model.root.walk()
     tensors = {weight.tensor for spec in layers for weight in spec.weights}
     metadata: dict[str, Any] = {"layers": dict(Counter(s.kind for s in layers[1:]).most_common())}
     with errors_at(model.location):

@@ -196,7 +196,7 @@ class Session:
 
 def _holds_users_cell(spec: LayerSpec) -> bool:
     """Such a layer is traced whole, unless it keeps a state between calls."""
-    parts = list(spec.walk()) if spec.kind in ("RNN", "Bidirectional") else []
+    parts = spec.walk() if spec.kind in ("RNN", "Bidirectional") else []
     is_stateful = any(part.config.get("stateful") for part in parts)
     return not is_stateful and any(find_converter(part) is None for part in parts)
 

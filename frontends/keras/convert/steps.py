@@ -33,6 +33,9 @@ class Step:
     turn: tuple[int, ...] = ()
     """Sorts the steps as Keras runs them. Empty in a model where that cannot matter."""
 
+    def __str__(self) -> str:
+        return self.label
+
     @property
     def sources(self) -> list[Port]:
         return [leaf for leaf in leaves([self.args, self.kwargs]) if isinstance(leaf, Port)]
@@ -184,11 +187,7 @@ def in_running_order(wanted: Iterable[Port], given: Container[Port]) -> list[Ste
     def steps(ports: Iterable[Port]) -> list[Step]:
         return [port.step for port in ports if port.single not in given]
 
-    sources = cache(lambda step: steps(step.sources))
-    order = {step: index for index, step in enumerate(post_order(steps(wanted), sources))}
-    for step, index in order.items():
-        if any(order[source] >= index for source in sources(step)):
-            raise ModelError(f"the layer {step.label} depends on its own output")
+    order = post_order(steps(wanted), lambda step: steps(step.sources))
     return sorted(order, key=lambda step: step.turn)
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from irgraph.formats.text import decode_text
+from irgraph.formats.untrusted import read_head
 
 FileKind: TypeAlias = Literal["hdf5", "zip", "folder", "json"]
 
@@ -20,16 +22,9 @@ _MEMBER_NAMES = re.compile(rb"(metadata|config)\.json|model\.weights\.")
 
 def file_kind(path: Path) -> FileKind | None:
     """The container of a Keras model or of its weights, judged by content."""
-    try:
-        if path.is_dir():
-            is_model = file_kind(path / CONFIG_NAME) == "json"
-            return "folder" if is_model else None
-        if not path.is_file():
-            return None
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-    except OSError:
-        return None
+    if os.path.isdir(path):
+        return "folder" if file_kind(path / CONFIG_NAME) == "json" else None
+    head = read_head(path, _HEAD_BYTES)
     if head.startswith(HDF5_SIGNATURE):
         return "hdf5"
     if head.startswith(b"PK\x03\x04"):

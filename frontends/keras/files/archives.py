@@ -14,14 +14,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Protocol
 
-from irgraph.errors import ModelError, reporting_damage
+from irgraph.errors import ModelError
+from irgraph.formats.untrusted import Budget, reporting_damage
 from irgraph.frontends.keras.files import CONFIG_NAME
 from irgraph.frontends.keras.files.byte_ranges import Region
-from irgraph.unknown_files import open_part
-
-MAX_EXPANSION = 200
-"""How many times its own size an archive may unpack to, beyond `FREE_BYTES`."""
-FREE_BYTES = 1 << 26
+from irgraph.formats.unknown_files import open_part
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
 _CHUNK_BYTES = 1 << 22
@@ -66,7 +63,7 @@ class Zip:
     def __init__(self, archive: zipfile.ZipFile, whole: Region) -> None:
         self._archive = archive
         self._whole = whole
-        self._allowance = FREE_BYTES + MAX_EXPANSION * whole.size
+        self._budget = Budget(whole.size)
         for name in archive.namelist():
             _require_inside(name)
         self._members = {info.filename.replace("\\", "/"): info for info in archive.infolist()}
@@ -105,9 +102,7 @@ class Zip:
         if info.compress_type != zipfile.ZIP_DEFLATED:
             # zipfile puts no bound on what one read of the other methods unpacks.
             raise ModelError("the archive uses a rare compression; unpack it and give the folder")
-        self._allowance -= info.file_size
-        if self._allowance < 0:
-            raise ModelError(f"the archive unpacks to more than {MAX_EXPANSION} times its size")
+        self._budget.spend(info.file_size)
         descriptor, path = tempfile.mkstemp(prefix="irgraph-")
         region = None
         try:

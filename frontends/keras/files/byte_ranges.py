@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from irgraph.errors import ModelError, reporting_damage
+from irgraph.errors import ModelError
+from irgraph.formats.untrusted import reporting_damage
 from irgraph.ir.tensors import MappedFile
 
 MAX_JSON_BYTES = 1 << 28

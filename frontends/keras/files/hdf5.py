@@ -20,14 +20,11 @@ from irgraph.formats.hdf5 import (
     require_own_data,
 )
 from irgraph.frontends.keras.files.byte_ranges import Region
+from irgraph.formats.untrusted import MAX_VALUES, Budget
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
 
-MAX_OBJECTS = 1_000_000
 MAX_GROUP_DEPTH = 200
-MAX_EXPANSION = 200
-"""How many times its own size a file's compressed arrays may fill, beyond `FREE_BYTES`."""
-FREE_BYTES = 1 << 26
 
 
 @contextmanager
@@ -36,30 +33,14 @@ def open_hdf5(region: Region) -> Iterator[Group]:
     with open_file(region.view()) as file:
         with reporting_damage():
             root = h5py.h5g.open(file.id, b"/")
-        yield Group(root, "", _Budget(region))
-
-
-class _Budget:
-    """What one file may still make us do."""
-
-    def __init__(self, region: Region) -> None:
-        self.region = region
-        self._objects = min(MAX_OBJECTS, region.size)
-        self._bytes = FREE_BYTES + MAX_EXPANSION * region.size
-
-    def spend(self, objects: int = 0, size: int = 0) -> None:
-        self._objects -= objects
-        self._bytes -= size
-        if self._objects < 0:
-            raise ModelError("it names more HDF5 objects than the limit, or than it has bytes")
-        if self._bytes < 0:
-            raise ModelError(f"its arrays declare more than {MAX_EXPANSION} times the file's size")
+        yield Group(root, "", region, Budget(region.size, values=region.size))
 
 
 class Group:
     """A group that follows no link but the hard ones of its own file."""
 
-    def __init__(self, handle: Any, path: str, budget: _Budget) -> None:
+    def __init__(self, handle: Any, path: str, region: Region, budget: Budget) -> None:
+        self._region = region
         self._handle = handle
         self._path = path
         self._budget = budget
@@ -97,7 +78,7 @@ class Group:
 
         def note(key: bytes, info: Any) -> bool | None:
             links[key] = info.type
-            return key.count(b"/") > MAX_GROUP_DEPTH or len(links) > MAX_OBJECTS or None
+            return key.count(b"/") > MAX_GROUP_DEPTH or len(links) > MAX_VALUES or None
 
         with reporting_damage():
             if self._handle.links.visit(note, info=True):
@@ -109,10 +90,7 @@ class Group:
         return {path: member for path, member in members.items() if isinstance(member, Tensor)}
 
     def _attribute(self, name: str) -> Any:
-        return read_text_attribute(self._handle, name, self._spend_bytes)
-
-    def _spend_bytes(self, size: int) -> None:
-        self._budget.spend(size=size)
+        return read_text_attribute(self._handle, name, self._budget.spend)
 
     def _member(self, name: str) -> Group | Tensor | None:
         key = name.encode(errors="surrogateescape")
@@ -126,15 +104,15 @@ class Group:
 
     def _open(self, key: bytes) -> Group | Tensor | None:
         path = f"{self._path}/{_as_text(key)}"
-        self._budget.spend(objects=1)
+        self._budget.spend(values=1)
         handle = h5py.h5o.open(self._handle, key)
         if isinstance(handle, h5py.h5g.GroupID):
-            return Group(handle, path, self._budget)
+            return Group(handle, path, self._region, self._budget)
         return self._tensor(handle, path) if isinstance(handle, h5py.h5d.DatasetID) else None
 
     def _tensor(self, dataset: Any, path: str) -> Tensor:
         require_own_data(dataset, path)
-        shape, dtype, region = dataset.shape, dataset.dtype, self._budget.region
+        shape, dtype, region = dataset.shape, dataset.dtype, self._region
         if shape is None or dtype.kind not in "biuf" or dtype.itemsize > 8:
             return _unreadable(path, shape or ())
         size = math.prod(shape) * dtype.itemsize
@@ -148,7 +126,7 @@ class Group:
             if offset + size > region.size or size != dataset.get_storage_size():
                 raise ValueError(f"{path} declares more data than is stored")
             return region.file.tensor(region.offset + offset, dtype, shape)
-        return Tensor.of(read_array(dataset, path, self._spend_bytes))
+        return Tensor.of(read_array(dataset, path, self._budget.spend))
 
 
 def _is_plain(dataset: Any) -> bool:

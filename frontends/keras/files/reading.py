@@ -20,7 +20,7 @@ from irgraph.frontends.keras.model import keras1, theano
 from irgraph.frontends.keras.model.architecture import parse_architecture
 from irgraph.frontends.keras.model.records import Model
 from irgraph.ir.tensors import Tensor
-from irgraph.unknown_files import explain_wrong_weights
+from irgraph.formats.unknown_files import explain_wrong_weights
 
 _WEIGHTS_NAME = "model.weights.h5"
 _SHARD_MAP_NAME = "model.weights.json"

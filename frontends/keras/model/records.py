@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from irgraph.frontends.common.traversal import reachable
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
 
@@ -95,15 +96,9 @@ class LayerSpec:
             return list(self.network.layers.values())
         return [layer for layers in self.inner.values() for layer in layers]
 
-    def walk(self) -> Iterator[LayerSpec]:
+    def walk(self) -> list[LayerSpec]:
         """This layer and all below it. One that is shared comes once."""
-        seen, pending = set(), [self]
-        while pending:
-            spec = pending.pop()
-            if spec not in seen:
-                seen.add(spec)
-                yield spec
-                pending.extend(reversed(spec.children))
+        return reachable([self], lambda spec: spec.children)
 
 
 @dataclass(eq=False)

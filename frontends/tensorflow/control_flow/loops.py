@@ -94,14 +94,14 @@ def _result(
     """The last value of one variable. All of them are worked out when the first is asked for."""
     if node.name not in scope.by_node:
         scope.by_node[node.name] = read(), {}
-    results: dict[int | None, Item]
     loop, results = scope.by_node[node.name]
     position = which(loop)
     if loop.variables[position].is_invariant:
         return (yield scope, loop.variables[position].initial)
     if not results:
         results.update((yield from _run(scope, loop)))
-    return results[position]
+    result: Item = results[position]
+    return result
 
 
 def _run(scope: Scope, loop: _Loop) -> Steps[dict[int, Item]]:

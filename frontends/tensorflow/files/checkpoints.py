@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from irgraph.errors import ModelError, reporting_damage
+from irgraph.errors import ModelError
+from irgraph.formats.untrusted import reporting_damage
 from irgraph.formats.protobuf_reader import read_varint
 from irgraph.frontends.tensorflow.files.decoding import decode_dtype, decode_fixed_shape
 from irgraph.frontends.tensorflow.files.finding import member
@@ -20,10 +21,10 @@ from irgraph.frontends.tensorflow.files.parsing import parse_message
 from irgraph.frontends.tensorflow.model.nodes import ForeignType
 from irgraph.ir.tensors import MappedFile, Tensor
 from irgraph.ir.types import Array, DType
-from irgraph.unknown_files import open_part
+from irgraph.formats.unknown_files import open_part
 
 
-class Checkpoint(Mapping[str, Tensor]):
+class Checkpoint(dict[str, Tensor]):
     """The numeric tensors by their keys, mapped from the shards. Opening verifies the checksums."""
 
     def __init__(self, prefix: Path) -> None:
@@ -44,21 +45,10 @@ class Checkpoint(Mapping[str, Tensor]):
             self._require_no_overlap()
             for key, entry in self._entries.items():
                 self._verify(key, entry)
-            self._tensors = {
-                key.decode(errors="replace"): self._tensor(key, entry, dtype)
-                for key, entry in self._entries.items()
-                if not key.startswith(b"\0")
-                and isinstance(dtype := decode_dtype(entry.dtype), DType)
-            }
-
-    def __getitem__(self, key: str) -> Tensor:
-        return self._tensors[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._tensors)
-
-    def __len__(self) -> int:
-        return len(self._tensors)
+            for key, entry in self._entries.items():
+                dtype = decode_dtype(entry.dtype)
+                if not key.startswith(b"\0") and isinstance(dtype, DType):
+                    self[key.decode(errors="replace")] = self._tensor(key, entry, dtype)
 
     def _open(self, number: int, count: int) -> MappedFile:
         path = member(self.prefix, f"data-{number:05}-of-{count:05}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from collections import UserDict
 from functools import cached_property
 from typing import Any
 
@@ -32,7 +33,7 @@ MAX_REPEATED_ELEMENTS = 1 << 26
 MAX_RANK = 32
 
 _FLOATS = {"half": DType.F16, "float": DType.F32, "double": DType.F64}
-_DTYPES = {dtype.value: dtype for dtype in DType} | _FLOATS
+_DTYPES = {dtype.value: dtype for dtype in DType if dtype.numpy.name == dtype.value} | _FLOATS
 _COMPLEX_PARTS = {
     "complex64": (DType.F32, "scomplex_val"),
     "complex128": (DType.F64, "dcomplex_val"),
@@ -149,13 +150,15 @@ def _tensor(edge: str, results: Mapping[str, list[str]] | None) -> TensorName:
     return TensorName(node, tensor.port + (names.index(result) if result in names else 0))
 
 
-class _Attributes(Mapping[str, Any]):
+class _Attributes(UserDict[str, Any]):
+    """Decoded when one is first asked for."""
+
     def __init__(self, node: Any, storage: Storage) -> None:
         self._node = node
         self._storage = storage
 
     @cached_property
-    def _values(self) -> dict[str, Any]:
+    def data(self) -> dict[str, Any]:  # type: ignore[override]
         values = {}
         for entry in self._node.attr:
             kind = entry.value.WhichOneof("value")
@@ -183,15 +186,6 @@ class _Attributes(Mapping[str, Any]):
             case "placeholder":
                 raise ModelError(f"the attribute {value} is left for the caller to fill in")
         return value
-
-    def __getitem__(self, name: str) -> Any:
-        return self._values[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
 
 
 def _decode_tensor(message: Any, storage: Storage) -> Tensor | ForeignType:

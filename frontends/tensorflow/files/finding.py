@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from irgraph.errors import ModelError
 from irgraph.formats.text import decode_text
+from irgraph.formats.untrusted import read_head
 from irgraph.frontends.tensorflow.files.parsing import kind_of
-from irgraph.unknown_files import explain_wrong_weights
+from irgraph.formats.unknown_files import explain_wrong_weights
 
 _MEMBER = re.compile(r"(.+)\.(?:meta|index|data-\d{5}-of-\d{5})")
 _SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
@@ -34,7 +35,7 @@ def find_files(path: Path) -> Files | None:
             variables = graph.parent / "variables" / "variables"
             has_variables = any(variables.parent.glob("variables.*"))
             return Files(graph, variables if has_variables else None)
-    if os.path.isfile(path) and (kind := kind_of(path)):
+    if kind := kind_of(path):
         beside = kind == "MetaGraphDef" and any(path.parent.glob(f"{glob.escape(path.stem)}.[id]*"))
         return Files(path, path.with_suffix("") if beside else None)
     prefix = _find_prefix(path)
@@ -91,10 +92,7 @@ def _prefix_in(folder: Path) -> Path | None:
     if len(names) <= 1:
         return folder / names[0] if names else None
     # The note is only used to choose among the folder's own checkpoints, never as a path.
-    note = ""
-    if os.path.isfile(folder / "checkpoint"):
-        with suppress(OSError):
-            note = decode_text((folder / "checkpoint").read_bytes(), "replace")
+    note = decode_text(read_head(folder / "checkpoint", 1 << 16), "replace")
     latest = re.search(r'(?m)^model_checkpoint_path: *"(?:.*[/\\])?(.*)"', note)
     if latest and latest[1] in names:
         return folder / latest[1]

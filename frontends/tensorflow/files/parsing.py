@@ -12,13 +12,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from irgraph.errors import ModelError, reporting_damage
+from irgraph.errors import ModelError
+from irgraph.formats.untrusted import read_head, reporting_damage
 from irgraph.formats.protobuf_reader import read_varint
 from irgraph.formats.protobuf_writer import Message
 from irgraph.formats.text import decode_text
 from irgraph.frontends.tensorflow.files.schema import message_class
 from irgraph.ir.tensors import MappedFile, Tensor
-from irgraph.unknown_files import explain_unrecognised
+from irgraph.formats.unknown_files import explain_unrecognised
 
 Storage: TypeAlias = Callable[[int, np.dtype[Any], Sequence[int]], Tensor]
 """Gives the tensor of some type and shape whose bytes start at an offset."""
@@ -54,11 +55,7 @@ class _Field(NamedTuple):
 
 def kind_of(path: Path) -> str | None:
     """Judged by its start, whether a file is a "GraphDef", a "MetaGraphDef" or a "SavedModel"."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-    except OSError:
-        return None
+    head = read_head(path, _HEAD_BYTES)
     return _text_kind(head) or _binary_kind(memoryview(head))
 
 

@@ -25,7 +25,7 @@ from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType
 from irgraph.options import LoadOptions, ShapeSpec, input_type
 
-_NUMERIC_TYPES = {dtype.value for dtype in DType}
+_NUMERIC_TYPES = {dtype.value for dtype in DType if dtype.numpy.name == dtype.value}
 
 
 def open_live(model: Any, options: LoadOptions) -> TFModel:
