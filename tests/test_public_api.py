@@ -14,8 +14,8 @@ from irgraph.backends.caffe2 import Caffe2Artifact, Caffe2Backend
 from irgraph.backends.onnx.backend import OnnxArtifact, OnnxBackend
 from irgraph.backends.pytorch import PyTorchArtifact, PyTorchBackend
 from irgraph.cli import build_app
-from irgraph.frontends.keras.model.config import Config
 from irgraph.frontends.common.operands import OperandReader
+from irgraph.frontends.keras.model.config import Config
 from irgraph.options import LoadKeywords
 from irgraph.passes import BUILT_IN
 

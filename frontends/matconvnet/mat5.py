@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from irgraph.formats.untrusted import Budget, damaged
 from irgraph.frontends.matconvnet.values import (
     EMPTY,
     MAX_RANK,
@@ -23,7 +24,6 @@ from irgraph.frontends.matconvnet.values import (
     Struct,
     characters,
 )
-from irgraph.formats.untrusted import Budget, damaged
 from irgraph.ir.tensors import MappedFile, Tensor
 from irgraph.ir.types import Array, DType
 

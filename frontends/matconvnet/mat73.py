@@ -15,6 +15,7 @@ from irgraph.formats.hdf5 import (
     reporting_damage,
     require_hard_link,
 )
+from irgraph.formats.untrusted import Budget
 from irgraph.frontends.matconvnet.values import (
     EMPTY,
     MatValue,
@@ -22,7 +23,6 @@ from irgraph.frontends.matconvnet.values import (
     Struct,
     characters,
 )
-from irgraph.formats.untrusted import Budget, damaged
 from irgraph.ir.tensors import MappedFile, Tensor
 
 _NUMERIC = {"double", "single", "logical"} | {

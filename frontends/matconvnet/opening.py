@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from irgraph.errors import ModelError, UnsupportedError
+from irgraph.errors import UnsupportedError
+from irgraph.formats.untrusted import damaged
 from irgraph.frontends.common.errors import errors_at
 from irgraph.frontends.matconvnet.layers import refusals
 from irgraph.frontends.matconvnet.lifting import input_types, lift
 from irgraph.frontends.matconvnet.mat5 import read_mat5
 from irgraph.frontends.matconvnet.network import VARIABLES, Network, read_network
 from irgraph.frontends.matconvnet.selection import select
-from irgraph.formats.untrusted import damaged
 from irgraph.ir.graph import Graph
 from irgraph.ir.tensors import MappedFile, Tensor
 from irgraph.options import LoadOptions

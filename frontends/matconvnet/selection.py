@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import graphlib
-import heapq
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from irgraph.errors import ModelError
 from irgraph.frontends.common.selection import only_match, require_distinct
+from irgraph.frontends.common.traversal import post_order
 from irgraph.frontends.matconvnet.layers import kind_of
 from irgraph.frontends.matconvnet.network import Layer, Network
-from irgraph.frontends.common.traversal import post_order
 from irgraph.options import LoadOptions
 
 _LOSS = re.compile(r"([Ll]oss|LOSS|[Aa]ccuracy|pdist|PDist)(?![a-z])")

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import h5py
 
-from irgraph.formats import untrusted
 from irgraph.errors import ModelError
+from irgraph.formats import untrusted
 
 Spend: TypeAlias = Callable[[int], None]
 """Is told how many bytes are about to be allocated, and raises if they are too many."""

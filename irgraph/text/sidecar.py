@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from irgraph.formats.untrusted import reporting_damage
 from irgraph.formats.safetensors import data_chunks, header, read_header
+from irgraph.formats.unknown_files import open_part
+from irgraph.formats.untrusted import reporting_damage
 from irgraph.ir.tensors import MappedFile, Tensor
 from irgraph.ir.types import DType
-from irgraph.formats.unknown_files import open_part
 
 
 def write_sidecar(path: Path, tensors: Mapping[str, Tensor]) -> str:

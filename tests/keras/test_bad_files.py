@@ -124,7 +124,7 @@ def inflate(group, name, other):
         (store_outside, "another file"),
         (map_virtually, "another file"),
         (never_write, "never written"),
-        (inflate, "times the file's size"),
+        (inflate, "times its own size"),
     ],
 )
 def test_arrays_that_are_not_in_the_file(tmp_path, plant, message):

@@ -163,9 +163,9 @@ def text(content):
 
 
 PAST_A_LIMIT = [
-    (zip_bomb, "200 times its size"),
-    (hdf5_array(shape=(HUGE, 100)), "200 times the file's size"),
-    (hdf5_array(shape=(1,), maxshape=(None,), chunks=(10**9,)), "200 times the file's size"),
+    (zip_bomb, "200 times its own size"),
+    (hdf5_array(shape=(HUGE, 100)), "200 times its own size"),
+    (hdf5_array(shape=(1,), maxshape=(None,), chunks=(10**9,)), "200 times its own size"),
     (mat_array, "200 times its own size"),
     (mat_nesting, "nest deeper"),
     (text('{"class_name": ' + "[" * 100_000), "nested deeper"),

@@ -15,10 +15,10 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Protocol
 
 from irgraph.errors import ModelError
+from irgraph.formats.unknown_files import open_part
 from irgraph.formats.untrusted import Budget, reporting_damage
 from irgraph.frontends.keras.files import CONFIG_NAME
 from irgraph.frontends.keras.files.byte_ranges import Region
-from irgraph.formats.unknown_files import open_part
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
 _CHUNK_BYTES = 1 << 22

@@ -19,8 +19,8 @@ from irgraph.formats.hdf5 import (
     require_hard_link,
     require_own_data,
 )
-from irgraph.frontends.keras.files.byte_ranges import Region
 from irgraph.formats.untrusted import MAX_VALUES, Budget
+from irgraph.frontends.keras.files.byte_ranges import Region
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
 

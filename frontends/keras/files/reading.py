@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from irgraph.errors import ModelError
+from irgraph.formats.unknown_files import explain_wrong_weights
 from irgraph.frontends.common.errors import blaming_the_model, errors_at
 from irgraph.frontends.keras.convert.converters import mark_operations
 from irgraph.frontends.keras.files import CONFIG_NAME, file_kind
@@ -20,7 +21,6 @@ from irgraph.frontends.keras.model import keras1, theano
 from irgraph.frontends.keras.model.architecture import parse_architecture
 from irgraph.frontends.keras.model.records import Model
 from irgraph.ir.tensors import Tensor
-from irgraph.formats.unknown_files import explain_wrong_weights
 
 _WEIGHTS_NAME = "model.weights.h5"
 _SHARD_MAP_NAME = "model.weights.json"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from irgraph.errors import ModelError
-from irgraph.formats.untrusted import reporting_damage
 from irgraph.formats.protobuf_reader import read_varint
+from irgraph.formats.unknown_files import open_part
+from irgraph.formats.untrusted import reporting_damage
 from irgraph.frontends.tensorflow.files.decoding import decode_dtype, decode_fixed_shape
 from irgraph.frontends.tensorflow.files.finding import member
 from irgraph.frontends.tensorflow.files.leveldb import masked_checksum, read_table
@@ -21,7 +21,6 @@ from irgraph.frontends.tensorflow.files.parsing import parse_message
 from irgraph.frontends.tensorflow.model.nodes import ForeignType
 from irgraph.ir.tensors import MappedFile, Tensor
 from irgraph.ir.types import Array, DType
-from irgraph.formats.unknown_files import open_part
 
 
 class Checkpoint(dict[str, Tensor]):

@@ -5,15 +5,14 @@ from __future__ import annotations
 import glob
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from irgraph.errors import ModelError
 from irgraph.formats.text import decode_text
+from irgraph.formats.unknown_files import explain_wrong_weights
 from irgraph.formats.untrusted import read_head
 from irgraph.frontends.tensorflow.files.parsing import kind_of
-from irgraph.formats.unknown_files import explain_wrong_weights
 
 _MEMBER = re.compile(r"(.+)\.(?:meta|index|data-\d{5}-of-\d{5})")
 _SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")

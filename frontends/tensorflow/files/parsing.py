@@ -13,13 +13,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from irgraph.errors import ModelError
-from irgraph.formats.untrusted import read_head, reporting_damage
 from irgraph.formats.protobuf_reader import read_varint
 from irgraph.formats.protobuf_writer import Message
 from irgraph.formats.text import decode_text
+from irgraph.formats.unknown_files import explain_unrecognised
+from irgraph.formats.untrusted import read_head, reporting_damage
 from irgraph.frontends.tensorflow.files.schema import message_class
 from irgraph.ir.tensors import MappedFile, Tensor
-from irgraph.formats.unknown_files import explain_unrecognised
 
 Storage: TypeAlias = Callable[[int, np.dtype[Any], Sequence[int]], Tensor]
 """Gives the tensor of some type and shape whose bytes start at an offset."""
