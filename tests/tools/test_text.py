@@ -113,7 +113,7 @@ def test_sizes_parse_back(size):
 
 @given(
     arrays(
-        st.sampled_from([dtype.numpy for dtype in DType]),
+        st.sampled_from([dtype.numpy for dtype in DType if dtype is not DType.STRING]),
         array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=2),
     )
     | st.just(np.float32([7.038531e-26, -0.0, np.inf, np.nan]))
