@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from irgraph import ops
 from irgraph.errors import ModelError
+from irgraph.formulas.arithmetic import UNARY, emitting
+from irgraph.formulas.attention import softmax
 from irgraph.frontends.keras.model.records import Dialect, LayerSpec
-from irgraph.ir import dims
-from irgraph.ir.axes import invert, normalize_axis
 from irgraph.ir.graph import Value
 from irgraph.transform.builder import Builder
 
@@ -58,24 +58,6 @@ def relu(
     return result
 
 
-def softmax(
-    b: Builder,
-    x: Value,
-    axis: int | Sequence[int] | None = -1,
-    kind: type[ops.AlongAxis] = ops.Softmax,
-) -> Value:
-    """Over one axis, several together, or all."""
-    listed = range(x.rank) if axis is None else [axis] if isinstance(axis, int) else axis
-    axes = sorted({normalize_axis(each, x.rank) for each in listed})
-    if len(axes) == 1:
-        return b.emit(kind(x, axes[0]))
-    others = [each for each in range(x.rank) if each not in axes]
-    moved = b.transpose(x, others + axes)
-    kept, merged = moved.shape[: len(others)], moved.shape[len(others) :]
-    result = b.emit(kind(b.reshape(moved, (*kept, dims.product(merged))), len(others)))
-    return b.transpose(b.reshape(result, moved.shape), invert((*others, *axes)))
-
-
 def _sparsemax(b: Builder, x: Value, axis: int = -1) -> Value:
     # The threshold is the greatest of (sum of the k largest - 1) / k.
     lines = b.move_axis(x, axis, -1)
@@ -120,40 +102,31 @@ def _threshold(b: Builder, x: Value, threshold: float, default_value: float) -> 
     return b.where(b.less(threshold, x), x, default_value)
 
 
-def _plain(kind: Callable[..., ops.Unary], *attributes: float) -> Function:
-    return lambda b, x: b.emit(kind(x, *attributes))
-
-
 ACTIVATIONS: dict[str, Function] = {
+    **{name: UNARY[name] for name in ("relu6", "selu", "sigmoid", "softplus", "softsign", "tanh")},
     "celu": _celu,
     "elu": lambda b, x, alpha=1.0: b.emit(ops.Elu(x, float(alpha))),
-    "exponential": _plain(ops.Exp),
+    "exponential": emitting(ops.Exp),
     "gelu": lambda b, x, approximate=False: b.emit(ops.Gelu(x, bool(approximate))),
     "glu": _glu,
     "hard_shrink": _hard_shrink,
-    "hard_sigmoid": _plain(ops.HardSigmoid),
-    "hard_silu": _plain(ops.HardSwish),
-    "hard_tanh": _plain(ops.Clip, -1.0, 1.0),
-    "keras2_hard_sigmoid": _plain(ops.HardSigmoid, 0.2, 0.5),
+    "hard_sigmoid": emitting(ops.HardSigmoid),
+    "hard_silu": emitting(ops.HardSwish),
+    "hard_tanh": emitting(ops.Clip, -1.0, 1.0),
+    "keras2_hard_sigmoid": emitting(ops.HardSigmoid, 0.2, 0.5),
     "leaky_relu": lambda b, x, negative_slope=0.2: relu(b, x, negative_slope),
     "linear": lambda b, x: x,
     "log_sigmoid": lambda b, x: b.mul(b.emit(ops.Softplus(b.mul(x, -1))), -1),
     "log_softmax": partial(softmax, kind=ops.LogSoftmax),
-    "mish": _plain(ops.Mish),
+    "mish": emitting(ops.Mish),
     "relu": relu,
-    "relu6": _plain(ops.Clip, 0.0, 6.0),
-    "selu": _plain(ops.Selu),
-    "sigmoid": _plain(ops.Sigmoid),
-    "silu": _plain(ops.Swish),
+    "silu": emitting(ops.Swish),
     "soft_shrink": _soft_shrink,
     "softmax": softmax,
-    "softplus": _plain(ops.Softplus),
-    "softsign": _plain(ops.Softsign),
     "sparse_plus": _sparse_plus,
-    "sparse_sigmoid": _plain(ops.HardSigmoid, 0.5, 0.5),
+    "sparse_sigmoid": emitting(ops.HardSigmoid, 0.5, 0.5),
     "sparsemax": _sparsemax,
     "squareplus": _squareplus,
-    "tanh": _plain(ops.Tanh),
     "tanh_shrink": lambda b, x: b.sub(x, b.emit(ops.Tanh(x))),
     "threshold": _threshold,
 }

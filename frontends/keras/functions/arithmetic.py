@@ -11,6 +11,18 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.formulas import arithmetic
+from irgraph.formulas.arithmetic import (
+    BINARY,
+    UNARY,
+    absolute,
+    exp,
+    is_nan,
+    log,
+    sign,
+    sqrt,
+    square,
+)
 from irgraph.frontends.keras.functions.arguments import (
     Bools,
     Floats,
@@ -28,10 +40,6 @@ from irgraph.transform.builder import Builder
 
 _Unary: TypeAlias = Callable[[Builder, Value], Value]
 _Binary: TypeAlias = Callable[[Builder, Value, Value], Value]
-
-
-def _op(kind: Callable[..., ops.Elementwise]) -> Callable[..., Value]:
-    return lambda b, *operands: b.emit(kind(*operands))
 
 
 def _of_floats(spellings: str, formula: _Unary) -> None:
@@ -57,40 +65,6 @@ def _of_two(spellings: str, formula: _Binary, dtype: DType | None = None) -> Non
         return formula(b, left, right)
 
 
-log, exp, sqrt, absolute, sign, negate = map(
-    _op, (ops.Log, ops.Exp, ops.Sqrt, ops.Abs, ops.Sign, ops.Not)
-)
-
-
-def square(b: Builder, x: Value) -> Value:
-    return b.mul(x, x)
-
-
-def hypot(b: Builder, x: Value, y: Value) -> Value:
-    return sqrt(b, b.add(square(b, x), square(b, y)))
-
-
-def is_nan(b: Builder, x: Value) -> Value:
-    return _not_equal(b, x, x)
-
-
-def _not_equal(b: Builder, x: Value, y: Value) -> Value:
-    return negate(b, b.equal(x, y))
-
-
-def _truncate(b: Builder, x: Value) -> Value:
-    if not x.dtype.is_float:
-        return x
-    return b.mul(sign(b, x), b.emit(ops.Floor(absolute(b, x))))
-
-
-def _asinh(b: Builder, x: Value) -> Value:
-    # The form of log(x + sqrt(x * x + 1)) that does not cancel near 0.
-    size = absolute(b, x)
-    excess = b.div(square(b, x), b.add(sqrt(b, b.add(square(b, x), 1)), 1))
-    return b.mul(sign(b, x), b.emit(ops.Log1p(b.add(size, excess))))
-
-
 def _sinc(b: Builder, x: Value) -> Value:
     angle = b.mul(x, math.pi)
     return b.where(b.equal(x, 0), 1, b.div(b.emit(ops.Sin(angle)), angle))
@@ -104,41 +78,23 @@ def _log_add_exp2(b: Builder, x: Value, y: Value) -> Value:
     return b.div(_log_add_exp(b, b.mul(x, math.log(2)), b.mul(y, math.log(2))), math.log(2))
 
 
-def _power(b: Builder, x: Value, y: Value) -> Value:
-    return square(b, x) if y.rank == 0 and ops.constant_scalar(y) == 2 else b.binary(ops.Pow, x, y)
-
-
 def _ignoring_nan(kind: type[ops.Binary]) -> _Binary:
     return lambda b, x, y: b.where(is_nan(b, x), y, b.where(is_nan(b, y), x, b.binary(kind, x, y)))
 
 
+for _name in ("exp", "log", "sin", "cos", "tanh"):
+    _of_floats(everywhere(_name), UNARY[_name])
+for _name in ("sqrt", "rsqrt", "log1p", "expm1", "floor", "ceil", "reciprocal", "erf", "erfc"):
+    _of_floats(f"ops.{_name} tf.{_name}", UNARY[_name])
+for _name in ("tan", "sinh", "cosh"):
+    _of_floats(f"ops.{_name} tf.{_name}", UNARY[_name])
+for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
+    _of_floats(f"ops.arc{_name} tf.a{_name}", UNARY[f"a{_name}"])
+for _name in ("nan", "inf", "finite"):
+    _of_floats(f"ops.is{_name} tf.is_{_name}", UNARY[f"is_{_name}"])
+
 for _spellings, _formula in {
-    everywhere("exp"): exp,
-    everywhere("log"): log,
-    everywhere("sin"): _op(ops.Sin),
-    everywhere("cos"): _op(ops.Cos),
-    everywhere("tanh"): _op(ops.Tanh),
-    "ops.sqrt tf.sqrt": sqrt,
     "K.sqrt": lambda b, x: sqrt(b, b.maximum(x, 0)),
-    "ops.rsqrt tf.rsqrt": _op(ops.Rsqrt),
-    "ops.log1p tf.log1p": _op(ops.Log1p),
-    "ops.expm1 tf.expm1": _op(ops.Expm1),
-    "ops.floor tf.floor": _op(ops.Floor),
-    "ops.ceil tf.ceil": _op(ops.Ceil),
-    "ops.tan tf.tan": _op(ops.Tan),
-    "ops.sinh tf.sinh": _op(ops.Sinh),
-    "ops.cosh tf.cosh": _op(ops.Cosh),
-    "ops.arcsin tf.asin": _op(ops.Asin),
-    "ops.arccos tf.acos": _op(ops.Acos),
-    "ops.arctan tf.atan": _op(ops.Atan),
-    "ops.arcsinh tf.asinh": _asinh,
-    "ops.arccosh tf.acosh": lambda b, x: log(b, b.add(x, sqrt(b, b.sub(square(b, x), 1)))),
-    "ops.arctanh tf.atanh": lambda b, x: b.div(
-        b.emit(ops.Log1p(b.div(b.add(x, x), b.sub(1, x)))), 2
-    ),
-    "ops.erf tf.erf": _op(ops.Erf),
-    "ops.erfc tf.erfc": lambda b, x: b.sub(1, b.emit(ops.Erf(x))),
-    "ops.reciprocal tf.reciprocal": lambda b, x: b.div(1, x),
     "ops.exp2": lambda b, x: exp(b, b.mul(x, math.log(2))),
     "ops.log2": lambda b, x: b.div(log(b, x), math.log(2)),
     "ops.log10": lambda b, x: b.div(log(b, x), math.log(10)),
@@ -147,11 +103,8 @@ for _spellings, _formula in {
     "ops.rad2deg": lambda b, x: b.mul(x, 180 / math.pi),
     "ops.sinc": _sinc,
     "ops.fabs": absolute,
-    "ops.isnan tf.is_nan": is_nan,
-    "ops.isinf tf.is_inf": lambda b, x: b.equal(absolute(b, x), math.inf),
     "ops.isposinf": lambda b, x: b.equal(x, math.inf),
     "ops.isneginf": lambda b, x: b.equal(x, -math.inf),
-    "ops.isfinite tf.is_finite": lambda b, x: b.less(absolute(b, x), math.inf),
 }.items():
     _of_floats(_spellings, _formula)
 
@@ -161,48 +114,44 @@ for _spellings, _formula in {
     everywhere("square"): square,
     everywhere("stop_gradient") + " tf.identity": lambda b, x: x,
     "ops.copy ops.real ops.conj ops.conjugate": lambda b, x: x,
-    "ops.negative tf.negative": _op(ops.Neg),
-    "ops.trunc": _truncate,
-    "ops.logical_not tf.logical_not": lambda b, x: negate(b, b.cast(x, DType.BOOL)),
+    "ops.negative tf.negative": arithmetic.negative,
+    "ops.trunc": arithmetic.truncate,
+    "ops.logical_not tf.logical_not": lambda b, x: UNARY["logical_not"](b, b.cast(x, DType.BOOL)),
 }.items():
     _of_numbers(_spellings, _formula)
 
+for _name in ("maximum", "minimum", "less", "less_equal", "greater", "greater_equal"):
+    _of_two(everywhere(_name), BINARY[_name])
+
 for _spellings, _pair_formula in {
-    "ops.add tf.add tf.__operators__.add": _op(ops.Add),
-    "ops.subtract tf.subtract": _op(ops.Sub),
-    "ops.multiply tf.multiply tf.scalar_mul(scalar, x)": _op(ops.Mul),
-    "ops.floor_divide tf.floordiv tf.compat.v1.floor_div": _op(ops.FloorDiv),
-    "ops.mod tf.mod tf.floormod": _op(ops.Mod),
-    "ops.fmod": lambda b, x, y: b.sub(x, b.mul(_truncate(b, b.div(x, y)), y)),
-    "ops.power tf.pow K.pow(x, a)": _power,
-    everywhere("maximum"): _op(ops.Maximum),
-    everywhere("minimum"): _op(ops.Minimum),
+    "ops.add tf.add tf.__operators__.add": BINARY["add"],
+    "ops.subtract tf.subtract": BINARY["sub"],
+    "ops.multiply tf.multiply tf.scalar_mul(scalar, x)": BINARY["mul"],
+    "ops.floor_divide tf.floordiv tf.compat.v1.floor_div": BINARY["floor_div"],
+    "ops.mod tf.mod tf.floormod": BINARY["floor_mod"],
+    "ops.fmod": BINARY["truncate_mod"],
+    "ops.power tf.pow K.pow(x, a)": BINARY["pow"],
     "ops.fmax": _ignoring_nan(ops.Maximum),
     "ops.fmin": _ignoring_nan(ops.Minimum),
-    "tf.squared_difference": lambda b, x, y: square(b, b.sub(x, y)),
-    everywhere("equal") + " tf.__operators__.eq(self, other)": _op(ops.Equal),
-    everywhere("not_equal") + " tf.__operators__.ne(self, other)": _not_equal,
-    everywhere("less"): _op(ops.Less),
-    everywhere("less_equal"): _op(ops.LessEqual),
-    everywhere("greater"): lambda b, x, y: b.less(y, x),
-    everywhere("greater_equal"): lambda b, x, y: b.emit(ops.LessEqual(y, x)),
+    "tf.squared_difference": BINARY["squared_difference"],
+    everywhere("equal") + " tf.__operators__.eq(self, other)": BINARY["equal"],
+    everywhere("not_equal") + " tf.__operators__.ne(self, other)": BINARY["not_equal"],
 }.items():
     _of_two(_spellings, _pair_formula)
 
 for _spellings, _pair_formula in {
-    "ops.divide ops.true_divide tf.realdiv": _op(ops.Div),
-    "ops.divide_no_nan tf.divide_no_nan": lambda b, x, y: b.where(b.equal(y, 0), 0, b.div(x, y)),
-    "ops.arctan2 tf.atan2(y, x)": _op(ops.Atan2),
-    "ops.hypot": hypot,
+    "ops.divide ops.true_divide tf.realdiv": BINARY["div"],
+    "ops.divide_no_nan tf.divide_no_nan": BINARY["div_no_nan"],
+    "ops.arctan2 tf.atan2(y, x)": BINARY["atan2"],
+    "ops.hypot": lambda b, x, y: sqrt(b, b.add(square(b, x), square(b, y))),
     "ops.logaddexp": _log_add_exp,
     "ops.logaddexp2": _log_add_exp2,
     "ops.heaviside": lambda b, x, y: b.where(b.equal(x, 0), y, b.cast(b.less(0, x), x.dtype)),
 }.items():
     _of_two(_spellings, _pair_formula, DType.F32)
 
-_of_two("ops.logical_and tf.logical_and", _op(ops.And), DType.BOOL)
-_of_two("ops.logical_or tf.logical_or", _op(ops.Or), DType.BOOL)
-_of_two("ops.logical_xor tf.logical_xor", _not_equal, DType.BOOL)
+for _name, _as in (("and", "logical_and"), ("or", "logical_or"), ("xor", "not_equal")):
+    _of_two(f"ops.logical_{_name} tf.logical_{_name}", BINARY[_as], DType.BOOL)
 
 
 @define("tf.divide tf.truediv")
@@ -222,7 +171,7 @@ def _add_all(b: Builder, inputs: Tensors) -> Value:
 @define(everywhere("round"))
 def _round(b: Builder, x: Value, decimals: int = 0) -> Value:
     if decimals == 0:
-        return b.emit(ops.Round(x)) if x.dtype.is_float else x
+        return UNARY["round"](b, x)
     factor = 10.0**decimals
     return b.cast(b.div(b.emit(ops.Round(b.mul(as_floats(b, x), factor))), factor), x.dtype)
 

@@ -8,6 +8,9 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.formulas import images as formulas
+from irgraph.formulas import windows
+from irgraph.formulas.images import RESIZE_METHODS
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
     Floats,
@@ -17,24 +20,16 @@ from irgraph.frontends.keras.functions.arguments import (
     Sizes,
     piece_count,
 )
-from irgraph.frontends.keras.functions.nn import convolve, convolve_each_channel, is_channels_first
-from irgraph.frontends.keras.functions.reductions import greatest, least
-from irgraph.frontends.keras.functions.table import as_layer, define
-from irgraph.frontends.tensorflow.convert.converters import convert_node
-from irgraph.frontends.tensorflow.model.nodes import TFNode
+from irgraph.frontends.keras.functions.nn import is_channels_first, sweep_over
+from irgraph.frontends.keras.functions.table import define
+from irgraph.frontends.keras.layers import resizing
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
-from irgraph.ir.types import Array, DType
+from irgraph.ir.types import Array
 from irgraph.ops.resize import ResizeMode
 from irgraph.transform.builder import Builder
 
 _LAST = "channels_last"
-_RESIZE_MODES: dict[str, ResizeMode] = {
-    "bilinear": "linear",
-    "bicubic": "cubic",
-    "mitchellcubic": "mitchell",
-    **{mode: mode for mode in ("nearest", "area", "lanczos3", "lanczos5", "gaussian")},
-}
 
 
 def _on_batch(
@@ -60,14 +55,8 @@ def _resize_as_tensorflow(
 ) -> Value:
     if preserve_aspect_ratio:
         raise UnsupportedError("resizing with preserve_aspect_ratio is not supported")
-    mode = _RESIZE_MODES[method]
-    widens = antialias and mode not in ("nearest", "area")
-
-    def resize(x: Value) -> Value:
-        x = x if mode == "nearest" else b.cast(x, DType.F32)
-        return b.emit(ops.Resize(x, layout="NHWC", sizes=size, mode=mode, antialias=widens))
-
-    return _on_batch(b, images, _LAST, resize)
+    options = size, RESIZE_METHODS[method], "half_pixel", antialias
+    return _on_batch(b, images, _LAST, lambda x: formulas.resize(b, x, *options))
 
 
 @define("ops.image.resize")
@@ -83,29 +72,14 @@ def _resize(
     fill_value: float = 0,
     data_format: str = _LAST,
 ) -> Value:
-    def resize(x: Value) -> Value:
-        keeps_shape = crop_to_aspect_ratio or pad_to_aspect_ratio
-        if not keeps_shape and layer.dialect.backend != "torch":
-            return _resize_as_tensorflow(layer.b, x, size, interpolation, False, antialias)
-        height, width = size
-        return as_layer(
-            layer,
-            "Resizing",
-            x if interpolation == "nearest" else layer.b.cast(x, DType.F32),
-            height=height,
-            width=width,
-            interpolation=interpolation,
-            antialias=antialias,
-            crop_to_aspect_ratio=crop_to_aspect_ratio,
-            pad_to_aspect_ratio=pad_to_aspect_ratio,
-            fill_mode=fill_mode,
-            fill_value=fill_value,
-        )
-
-    return _on_batch(layer.b, images, data_format, resize)
+    if fill_mode != "constant":
+        raise UnsupportedError(f"fill_mode={fill_mode!r} is not supported")
+    fill = fill_value if pad_to_aspect_ratio else None
+    options = "NHWC", size, interpolation, antialias, crop_to_aspect_ratio, fill
+    return _on_batch(layer.b, images, data_format, lambda x: resizing.resize(layer, x, *options))
 
 
-def _define_old_resize(name: str, op: str) -> None:
+def _define_old_resize(name: str, mode: ResizeMode) -> None:
     @define(f"tf.image.{name} tf.compat.v1.image.{name}")
     def resize(
         b: Builder,
@@ -113,14 +87,14 @@ def _define_old_resize(name: str, op: str) -> None:
         size: Sizes,
         align_corners: bool = False,
         half_pixel_centers: bool = False,
-    ) -> object:
-        attributes = {"align_corners": align_corners, "half_pixel_centers": half_pixel_centers}
-        return convert_node(TFNode(name, op, (), attributes), [images, b.sizes(size)], b)[0]
+    ) -> Value:
+        coordinates = formulas.coordinates_of(align_corners, half_pixel_centers)
+        return formulas.resize(b, images, size, mode, coordinates)
 
 
-_define_old_resize("resize_bilinear", "ResizeBilinear")
-_define_old_resize("resize_bicubic", "ResizeBicubic")
-_define_old_resize("resize_nearest_neighbor", "ResizeNearestNeighbor")
+_define_old_resize("resize_bilinear", "linear")
+_define_old_resize("resize_bicubic", "cubic")
+_define_old_resize("resize_nearest_neighbor", "nearest")
 
 
 @define("K.resize_images")
@@ -132,8 +106,9 @@ def _enlarge(
     data_format: str,
     interpolation: str = "nearest",
 ) -> Value:
-    options = {"data_format": data_format, "interpolation": interpolation}
-    return as_layer(layer, "UpSampling2D", x, size=(height_factor, width_factor), **options)
+    layout = sweep_over(x, order=data_format).layout
+    sizes = x.shape[layout.index("H")] * height_factor, x.shape[layout.index("W")] * width_factor
+    return resizing.resample(layer, x, layout, sizes, interpolation)
 
 
 @define("ops.image.rgb_to_grayscale tf.image.rgb_to_grayscale")
@@ -154,31 +129,12 @@ def _to_rgb(b: Builder, images: Value) -> Value:
 
 @define("ops.image.rgb_to_hsv tf.image.rgb_to_hsv")
 def _rgb_to_hsv(b: Builder, images: Floats, data_format: str = _LAST) -> Value:
-    axis = -3 if is_channels_first(data_format) else -1
-    red, green, blue = b.split(images, axis, 3)
-    value = greatest(b, images, (axis,), True)
-    spread = b.sub(value, least(b, images, (axis,), True))
-
-    def turn(ahead: Value, behind: Value, start: float) -> Value:
-        return b.add(b.div(b.sub(ahead, behind), b.mul(spread, 6)), start)
-
-    hue = b.where(b.equal(green, value), turn(blue, red, 1 / 3), turn(red, green, 2 / 3))
-    hue = b.where(b.less(0, spread), b.where(b.equal(red, value), turn(green, blue, 0), hue), 0)
-    hue = b.where(b.less(hue, 0), b.add(hue, 1), hue)
-    return b.concat([hue, b.where(b.less(0, value), b.div(spread, value), 0), value], axis)
+    return formulas.rgb_to_hsv(b, images, -3 if is_channels_first(data_format) else -1)
 
 
 @define("ops.image.hsv_to_rgb tf.image.hsv_to_rgb")
 def _hsv_to_rgb(b: Builder, images: Floats, data_format: str = _LAST) -> Value:
-    axis = -3 if is_channels_first(data_format) else -1
-    hue, saturation, value = b.split(images, axis, 3)
-    centres, slopes, heights = (
-        b.along(b.constant(row, images.dtype), axis, images.rank)
-        for row in ([3, 2, 4], [1, -1, -1], [-1, 2, 2])
-    )
-    ramps = b.add(b.mul(b.emit(ops.Abs(b.sub(b.mul(hue, 6), centres))), slopes), heights)
-    pure = b.emit(ops.Clip(ramps, 0.0, 1.0))
-    return b.mul(b.add(b.mul(b.sub(pure, 1), saturation), 1), value)
+    return formulas.hsv_to_rgb(b, images, -3 if is_channels_first(data_format) else -1)
 
 
 def _margins(before: Dim | None, after: Dim | None, both: Dim | None) -> tuple[Dim, Dim]:
@@ -192,53 +148,44 @@ def _margins(before: Dim | None, after: Dim | None, both: Dim | None) -> tuple[D
     raise ValueError("each axis needs two of its margins and its target size")
 
 
-@define("ops.image.pad_images")
-def _pad_images(
-    b: Builder,
-    images: Value,
-    top_padding: Size | None = None,
-    left_padding: Size | None = None,
-    bottom_padding: Size | None = None,
-    right_padding: Size | None = None,
-    target_height: Size | None = None,
-    target_width: Size | None = None,
-    data_format: str = _LAST,
-) -> Value:
-    def pad(x: Value) -> Value:
-        rows = _margins(top_padding, bottom_padding, target_height and target_height - x.shape[1])
-        columns = _margins(left_padding, right_padding, target_width and target_width - x.shape[2])
-        return b.pad(x, {1: rows, 2: columns})
+def _define_margins(name: str, word: str, sign: int) -> None:
+    """Padding adds its margins, and cropping takes them away."""
 
-    return _on_batch(b, images, data_format, pad)
+    @define(f"ops.image.{name}(images, top_{word}, left_{word}, bottom_{word}, right_{word})")
+    def change(
+        b: Builder,
+        images: Value,
+        top: Size | None = None,
+        left: Size | None = None,
+        bottom: Size | None = None,
+        right: Size | None = None,
+        target_height: Size | None = None,
+        target_width: Size | None = None,
+        data_format: str = _LAST,
+    ) -> Value:
+        def apply(x: Value) -> Value:
+            for axis, *ends, target in (
+                (1, top, bottom, target_height),
+                (2, left, right, target_width),
+            ):
+                size = x.shape[axis]
+                start, end = _margins(ends[0], ends[1], target and sign * (target - size))
+                if sign > 0:
+                    x = b.pad(x, {axis: (start, end)})
+                else:
+                    x = b.narrow(x, axis, start, size - start - end)
+            return x
+
+        return _on_batch(b, images, data_format, apply)
 
 
-@define("ops.image.crop_images")
-def _crop_images(
-    b: Builder,
-    images: Value,
-    top_cropping: Size | None = None,
-    left_cropping: Size | None = None,
-    bottom_cropping: Size | None = None,
-    right_cropping: Size | None = None,
-    target_height: Size | None = None,
-    target_width: Size | None = None,
-    data_format: str = _LAST,
-) -> Value:
-    def crop(x: Value) -> Value:
-        for axis, before, after, target in (
-            (1, top_cropping, bottom_cropping, target_height),
-            (2, left_cropping, right_cropping, target_width),
-        ):
-            start, end = _margins(before, after, target and x.shape[axis] - target)
-            x = b.narrow(x, axis, start, x.shape[axis] - start - end)
-        return x
-
-    return _on_batch(b, images, data_format, crop)
+_define_margins("pad_images", "padding", 1)
+_define_margins("crop_images", "cropping", -1)
 
 
 @define("ops.image.extract_patches")
 def _extract_patches(
-    layer: Layer,
+    b: Builder,
     images: Floats,
     size: Ints,
     strides: Ints | None = None,
@@ -246,28 +193,24 @@ def _extract_patches(
     padding: str = "valid",
     data_format: str = _LAST,
 ) -> Value:
-    """A convolution whose kernel copies each cell of a patch to a channel of its own."""
-    b, (height, width) = layer.b, size * 2 if len(size) == 1 else size
-
     def extract(x: Value) -> Value:
-        cells = piece_count(height * width * x.shape[3])
-        kernel = b.constant(np.eye(cells, dtype=x.dtype.numpy).reshape(height, width, -1, cells))
-        return convolve(layer, x, kernel, strides or size, padding, _LAST, dilation_rate)
+        sweep = sweep_over(x, strides or size, padding, _LAST, dilation_rate)
+        return windows.patches(b, x, size * 2 if len(size) == 1 else size, sweep)
 
     return _on_batch(b, images, data_format, extract)
 
 
-def _filtered(layer: Layer, x: Value, filters: Array, padding: str) -> Value:
+def _filtered(b: Builder, x: Value, filters: Array, padding: str) -> Value:
     """Each channel through each of the (height, width, count) filters."""
     height, width, count = filters.shape
-    kernel = layer.b.constant(filters[:, :, None], x.dtype)
-    kernel = layer.b.broadcast_to(kernel, (height, width, x.shape[3], count))
-    return convolve_each_channel(layer, x, kernel, padding=padding)
+    kernel = b.constant(filters[:, :, None], x.dtype)
+    kernel = b.broadcast_to(kernel, (height, width, x.shape[3], count))
+    return windows.convolve_each_channel(b, x, kernel, sweep_over(x, padding=padding))
 
 
 @define("ops.image.gaussian_blur")
 def _gaussian_blur(
-    layer: Layer,
+    b: Builder,
     images: Floats,
     kernel_size: Ints = (3, 3),
     sigma: Reals = (1, 1),
@@ -278,16 +221,15 @@ def _gaussian_blur(
         return np.asarray(curve / curve.sum())
 
     filters = np.outer(*map(bell, kernel_size, sigma))[:, :, None]
-    return _on_batch(layer.b, images, data_format, lambda x: _filtered(layer, x, filters, "same"))
+    return _on_batch(b, images, data_format, lambda x: _filtered(b, x, filters, "same"))
 
 
 @define("ops.image.sobel_edges tf.image.sobel_edges(image)")
-def _sobel_edges(layer: Layer, images: Floats, data_format: str = _LAST) -> Value:
-    b, down = layer.b, np.outer([-1, 0, 1], [1, 2, 1])
+def _sobel_edges(b: Builder, images: Floats, data_format: str = _LAST) -> Value:
+    down = np.outer([-1, 0, 1], [1, 2, 1])
 
     def edges(x: Value) -> Value:
         padded = b.pad(x, {1: (1, 1), 2: (1, 1)}, "reflect")
-        both = _filtered(layer, padded, np.stack([down, down.T], -1), "valid")
-        return b.reshape(both, (*x.shape, 2))
+        return b.reshape(_filtered(b, padded, np.stack([down, down.T], -1), "valid"), (*x.shape, 2))
 
     return _on_batch(b, images, data_format, edges)

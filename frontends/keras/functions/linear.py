@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import string
-from collections import Counter
 from typing import Any
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.formulas import linear
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
     Floats,
@@ -20,29 +19,15 @@ from irgraph.frontends.keras.functions.arguments import (
     promote,
 )
 from irgraph.frontends.keras.functions.reductions import norm
-from irgraph.frontends.keras.functions.shapes import swap_axes
 from irgraph.frontends.keras.functions.table import define
 from irgraph.frontends.keras.layers.merging import batch_dot
-from irgraph.frontends.tensorflow.convert.converters import convert_node
-from irgraph.frontends.tensorflow.model.nodes import TFNode
 from irgraph.ir import dims
 from irgraph.ir.graph import Value
 from irgraph.transform.builder import Builder
 
 
-@define("ops.matmul")
-def _matmul(b: Builder, x1: Operand, x2: Operand) -> Value:
-    x, y = promote(b, x1, x2)
-    if x.rank == 1:
-        return b.squeeze(_matmul(b, b.expand_dims(x, 0), y), [-min(y.rank, 2)])
-    if y.rank == 1:
-        return b.squeeze(_matmul(b, x, b.expand_dims(y, 1)), [-1])
-    is_weight = y.rank == 2 and y.dtype.is_float and ops.all_constant(y)
-    return b.emit(ops.Dense(x, y) if is_weight else ops.MatMul(x, y))
-
-
-@define("tf.matmul(a, b)")
-def _matmul_of_transposes(
+@define("ops.matmul(x1, x2) tf.matmul(a, b)")
+def _matmul(
     b: Builder,
     x: Operand,
     y: Operand,
@@ -51,10 +36,8 @@ def _matmul_of_transposes(
     adjoint_a: bool = False,
     adjoint_b: bool = False,
 ) -> Value:
-    swapped = zip(
-        promote(b, x, y), (transpose_a or adjoint_a, transpose_b or adjoint_b), strict=True
-    )
-    return _matmul(b, *(swap_axes(b, value, -1, -2) if swap else value for value, swap in swapped))
+    left, right = promote(b, x, y)
+    return linear.matmul(b, left, right, transpose_a or adjoint_a, transpose_b or adjoint_b)
 
 
 @define("ops.tensordot tf.tensordot(a, b)")
@@ -97,7 +80,8 @@ def _outer(b: Builder, x1: Operand, x2: Operand) -> Value:
 
 @define("ops.vdot")
 def _flat_dot(b: Builder, x1: Operand, x2: Operand) -> Value:
-    return _matmul(b, *(b.reshape(x, [-1]) for x in promote(b, x1, x2)))
+    x, y = (b.reshape(each, [-1]) for each in promote(b, x1, x2))
+    return linear.matmul(b, x, y)
 
 
 @define("K.batch_dot")
@@ -110,14 +94,7 @@ def _batch_dot(layer: Layer, x: Floats, y: Floats, axes: Ints | None = None) -> 
 
 @define("ops.einsum tf.einsum(equation)")
 def _einsum(b: Builder, subscripts: str, *operands: Operand) -> Value:
-    if "->" not in subscripts:
-        counts = Counter(letter for letter in subscripts if letter in string.ascii_letters)
-        once = "".join(sorted(letter for letter, count in counts.items() if count == 1))
-        subscripts += "->" + ("..." if "..." in subscripts else "") + once
-    node = TFNode("einsum", "Einsum", attributes={"equation": subscripts})
-    (result,) = convert_node(node, promote(b, *operands), b)
-    assert isinstance(result, Value)
-    return result
+    return linear.einsum(b, subscripts, *promote(b, *operands))
 
 
 @define("ops.cdist")
@@ -136,12 +113,24 @@ def _cross(
     axis: int | None = None,
 ) -> Value:
     *sources, target = (axisa, axisb, axisc) if axis is None else (axis, axis, axis)
-    u, v = (
-        [b.index(x, source, position) for position in range(piece_count(x.shape[source]))]
-        for x, source in zip(promote(b, x1, x2), sources, strict=True)
-    )
-    if (len(u), len(v)) != (3, 3):
-        raise UnsupportedError("a cross product is supported for vectors of 3 elements")
-    return b.stack(
-        [b.sub(b.mul(u[k - 2], v[k - 1]), b.mul(u[k - 1], v[k - 2])) for k in range(3)], target
-    )
+    x, y = (b.move_axis(v, a, -1) for v, a in zip(promote(b, x1, x2), sources, strict=True))
+    return b.move_axis(linear.cross(b, x, y), -1, target)
+
+
+@define("ops.tril")
+def _lower_triangle(b: Builder, x: Value, k: int = 0) -> Value:
+    return linear.zeroed(b, x, b.less(k, linear.offsets(b, *x.shape[-2:])))
+
+
+@define("ops.triu")
+def _upper_triangle(b: Builder, x: Value, k: int = 0) -> Value:
+    return linear.zeroed(b, x, b.less(linear.offsets(b, *x.shape[-2:]), k))
+
+
+define("tf.band_part(input)")(linear.band)
+define("ops.diagonal")(linear.diagonal)
+
+
+@define("ops.trace tf.trace(x, offset, axis1=-2, axis2=-1)")
+def _trace(b: Builder, x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+    return b.reduce(ops.ReduceSum, linear.diagonal(b, x, offset, axis1, axis2), [-1])

@@ -7,21 +7,25 @@ from typing import Any
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.frontends.keras.convert.activations import ACTIVATIONS, relu, softmax
+from irgraph.formulas import attention, statistics, windows
+from irgraph.formulas.arithmetic import sqrt
+from irgraph.formulas.attention import softmax
+from irgraph.formulas.statistics import unit_vectors
+from irgraph.formulas.windows import Sweep
+from irgraph.frontends.keras.convert.activations import ACTIVATIONS, relu
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import Bools, Floats, Ints, axes_of
-from irgraph.frontends.keras.functions.arithmetic import sqrt, square
 from irgraph.frontends.keras.functions.reductions import mean, norm, variance
-from irgraph.frontends.keras.functions.table import as_layer, define, everywhere
-from irgraph.frontends.keras.layers.attention import Masking, all_of, causal_mask, repeat_heads
-from irgraph.frontends.keras.layers.common import EPSILON, unit_vectors
-from irgraph.frontends.keras.layers.normalization import spread_over
-from irgraph.frontends.tensorflow.convert.converters import convert_node
-from irgraph.frontends.tensorflow.model.nodes import TFNode
+from irgraph.frontends.keras.functions.table import define, everywhere
+from irgraph.frontends.keras.layers.common import EPSILON
+from irgraph.frontends.keras.layers.convolution import padded, transposed_sizes
+from irgraph.frontends.keras.layers.normalization import rms_scaled
 from irgraph.ir import dims
+from irgraph.ir.axes import channels_first, channels_last
 from irgraph.ir.graph import Value
-from irgraph.ops.normalization import standardize
 from irgraph.transform.builder import Builder
+
+_LAST = "channels_last"
 
 
 def _define_activation(name: str, spellings: str) -> None:
@@ -126,18 +130,8 @@ def _normalize(
 def _rms_normalization(
     b: Builder, x: Floats, scale: Floats | None = None, axis: Ints = (-1,), epsilon: float = EPSILON
 ) -> Value:
-    y = b.div(x, sqrt(b, b.add(mean(b, square(b, x), axis, True), epsilon)))
+    y = statistics.rms_norm(b, x, axis, epsilon)
     return b.mul(y, b.cast(scale, x.dtype)) if scale else y
-
-
-def _affine(
-    b: Builder, y: Value, axes: list[int], scale: Value | None, bias: Value | None
-) -> Value:
-    for parameter, apply in ((scale, b.mul), (bias, b.add)):
-        if parameter is not None:
-            spread = parameter if parameter.rank == y.rank else spread_over(b, parameter, y, axes)
-            y = apply(y, b.cast(spread, y.dtype))
-    return y
 
 
 @define("ops.layer_normalization")
@@ -151,10 +145,10 @@ def _layer_normalization(
     rms_scaling: bool = False,
 ) -> Value:
     axes = sorted(axes_of(x, axis))
+    scale, bias = (each and b.cast(each, x.dtype) for each in (gamma, beta))
     if rms_scaling:
-        scaled = b.div(x, sqrt(b, b.add(variance(b, x, axis, True), epsilon)))
-        return _affine(b, scaled, axes, gamma, None)
-    return _affine(b, standardize(b, x, axes, epsilon), axes, gamma, beta)
+        return rms_scaled(b, x, axes, scale, epsilon)
+    return statistics.layer_norm(b, x, axes, scale, bias, epsilon)
 
 
 @define("ops.batch_normalization")
@@ -196,123 +190,95 @@ _define_blocks("depth_to_space", ops.DepthToSpace)
 _define_blocks("space_to_depth", ops.SpaceToDepth)
 
 
-def _per_axis(numbers: tuple[int, ...] | None) -> Any:
-    """As a layer's config has them: one for all axes, or one for each."""
-    return numbers[0] if numbers and len(numbers) == 1 else numbers
+def _per_axis(x: Value, numbers: tuple[int, ...]) -> tuple[int, ...]:
+    """From one number for all spatial axes, or one for each."""
+    return numbers * (x.rank - 2) if len(numbers) == 1 else numbers
 
 
-def _define_pooling(name: str, kind: str) -> None:
+def sweep_over(
+    x: Value, strides: Ints = (), padding: Any = "valid", order: str = _LAST, dilations: Ints = ()
+) -> Sweep:
+    layout = (channels_first if is_channels_first(order) else channels_last)(x.rank)
+    return Sweep(layout, _per_axis(x, strides), _per_axis(x, dilations), padding.lower())
+
+
+def _define_pooling(name: str, kind: type[ops.Pool]) -> None:
     @define(f"ops.{name}_pool")
     def pool(
-        layer: Layer,
+        b: Builder,
         inputs: Floats,
         pool_size: Ints,
-        strides: Ints | None = None,
+        strides: Ints = (),
         padding: str = "valid",
-        data_format: str | None = None,
+        data_format: str = _LAST,
     ) -> Value:
-        sizes = {"pool_size": _per_axis(pool_size), "strides": _per_axis(strides)}
-        options = {"padding": padding.lower(), "data_format": data_format}
-        return as_layer(layer, f"{kind}Pooling{inputs.rank - 2}D", inputs, **sizes, **options)
+        sweep = sweep_over(inputs, strides, padding, data_format)
+        return windows.pool(b, kind, inputs, _per_axis(inputs, pool_size), sweep)
 
-    @define(f"ops.adaptive_{name}_pool")
-    def adaptive_pool(
-        layer: Layer, inputs: Floats, output_size: Ints, data_format: str | None = None
+    @define(f"ops.adaptive_{name}_pool(inputs)")
+    def adaptive_pool(b: Builder, x: Floats, output_size: Ints, data_format: str = _LAST) -> Value:
+        layout = sweep_over(x, order=data_format).layout
+        return windows.adaptive_pool(b, kind, x, _per_axis(x, output_size), layout)
+
+
+def _define_convolution(spellings: str, formula: Callable[..., Value]) -> None:
+    @define(spellings)
+    def convolve(
+        layer: Layer,
+        inputs: Floats,
+        kernel: Floats,
+        strides: Ints = (1,),
+        padding: str = "valid",
+        data_format: str = _LAST,
+        dilation_rate: Ints = (1,),
     ) -> Value:
-        options = {"output_size": _per_axis(output_size), "data_format": data_format}
-        return as_layer(layer, f"Adaptive{kind}Pooling{inputs.rank - 2}D", inputs, **options)
+        if layer.dialect.backend == "theano":
+            raise UnsupportedError("Theano's convolution function is not supported")
+        b, sweep = layer.b, sweep_over(inputs, strides, padding, data_format, dilation_rate)
+        return formula(b, inputs, b.cast(kernel, inputs.dtype), padded(layer, sweep, kernel))
 
 
-_define_pooling("max", "Max")
-_define_pooling("average", "Average")
-
-
-def _convolve(layer: Layer, kind: str, x: Value, kernel: Value, **options: Any) -> Value:
-    options |= {key: _per_axis(options[key]) for key in ("strides", "dilation_rate")}
-    options |= {"padding": options["padding"].lower(), "kernel_size": kernel.shape[:-2]}
-    return as_layer(layer, kind.format(x.rank - 2), x, kernel, use_bias=False, **options)
-
-
-@define("ops.conv K.conv1d(x) K.conv2d(x) K.conv3d(x)")
-def convolve(
-    layer: Layer,
-    inputs: Floats,
-    kernel: Floats,
-    strides: Ints = (1,),
-    padding: str = "valid",
-    data_format: str = "channels_last",
-    dilation_rate: Ints = (1,),
-) -> Value:
-    if layer.dialect.backend == "theano":
-        raise UnsupportedError("Theano's convolution function is not supported")
-    channels = inputs.shape[1 if is_channels_first(data_format) else -1]
-    return _convolve(
-        layer,
-        "Conv{}D",
-        inputs,
-        kernel,
-        filters=kernel.shape[-1],
-        groups=channels // kernel.shape[-2],
-        strides=strides,
-        padding=padding,
-        data_format=data_format,
-        dilation_rate=dilation_rate,
-    )
-
-
-@define("ops.depthwise_conv")
-def convolve_each_channel(
-    layer: Layer,
-    inputs: Floats,
-    kernel: Floats,
-    strides: Ints = (1,),
-    padding: str = "valid",
-    data_format: str = "channels_last",
-    dilation_rate: Ints = (1,),
-) -> Value:
-    grouped = layer.b.reshape(kernel, (*kernel.shape[:-2], 1, -1))
-    return convolve(layer, inputs, grouped, strides, padding, data_format, dilation_rate)
+_define_pooling("max", ops.MaxPool)
+_define_pooling("average", ops.AveragePool)
+_define_convolution("ops.conv K.conv1d(x) K.conv2d(x) K.conv3d(x)", windows.convolve)
+_define_convolution("ops.depthwise_conv", windows.convolve_each_channel)
 
 
 @define("ops.separable_conv")
 def _separable_convolution(
-    layer: Layer,
+    b: Builder,
     inputs: Floats,
     depthwise_kernel: Floats,
     pointwise_kernel: Floats,
     strides: Ints = (1,),
     padding: str = "valid",
-    data_format: str = "channels_last",
+    data_format: str = _LAST,
     dilation_rate: Ints = (1,),
 ) -> Value:
-    options = strides, padding, data_format, dilation_rate
-    spatial = convolve_each_channel(layer, inputs, depthwise_kernel, *options)
-    return convolve(layer, spatial, pointwise_kernel, data_format=data_format)
+    sweep = sweep_over(inputs, strides, padding, data_format, dilation_rate)
+    spatial = windows.convolve_each_channel(
+        b, inputs, b.cast(depthwise_kernel, inputs.dtype), sweep
+    )
+    return windows.convolve(b, spatial, b.cast(pointwise_kernel, inputs.dtype), Sweep(sweep.layout))
 
 
 @define("ops.conv_transpose")
 def _transposed_convolution(
-    layer: Layer,
+    b: Builder,
     inputs: Floats,
     kernel: Floats,
     strides: Ints = (1,),
     padding: str = "valid",
     output_padding: Ints | None = None,
-    data_format: str = "channels_last",
+    data_format: str = _LAST,
     dilation_rate: Ints = (1,),
 ) -> Value:
-    return _convolve(
-        layer,
-        "Conv{}DTranspose",
-        inputs,
-        kernel,
-        filters=kernel.shape[-2],
-        strides=strides,
-        padding=padding,
-        output_padding=_per_axis(output_padding),
-        data_format=data_format,
-        dilation_rate=dilation_rate,
-    )
+    sweep = sweep_over(inputs, strides, padding, data_format, dilation_rate)
+    if sweep.pads not in ("same", "valid"):
+        raise UnsupportedError(f"the padding {padding!r} is not supported")
+    extras = output_padding and _per_axis(inputs, output_padding)
+    sizes = transposed_sizes(inputs, kernel, sweep, extras)
+    return windows.convolve_transposed(b, inputs, b.cast(kernel, inputs.dtype), sweep, sizes)
 
 
 @define("ops.dot_product_attention")
@@ -327,30 +293,13 @@ def _dot_product_attention(
     is_causal: bool = False,
     flash_attention: bool = False,
 ) -> Value:
-    _, _, heads, size = query.shape
-    q, k, v = (b.move_axis(repeat_heads(b, x, 2, heads), 2, 1) for x in (query, key, value))
-    q = b.div(q, sqrt(b, b.sizes(size, q.dtype))) if scale is None else b.mul(q, scale)
-    scores = b.emit(ops.MatMul(q, b.move_axis(k, -1, -2)))
-    scores = b.add(scores, bias) if bias else scores
-    allowed = all_of(b, [mask, causal_mask(b, *scores.shape[2:]) if is_causal else None])
-    weights = Masking(replaces=True).softmax(b, scores, allowed)
-    return b.move_axis(b.emit(ops.MatMul(weights, v)), 1, 2)
+    causal = attention.causal_mask(b, query.shape[1], key.shape[1]) if is_causal else None
+    allowed, masking = attention.joint_mask(b, [mask, causal]), attention.Masking(replaces=True)
+    return attention.attend(b, (query, key, value), [1], allowed, masking, scale, bias)[0]
 
 
-@define("tf.local_response_normalization tf.lrn")
-def _local_response_norm(
-    b: Builder,
-    input: Floats,
-    depth_radius: int = 5,
-    bias: float = 1.0,
-    alpha: float = 1.0,
-    beta: float = 0.5,
-) -> Value:
-    scalars = {"bias": float(bias), "alpha": float(alpha), "beta": float(beta)}
-    node = TFNode("lrn", "LRN", attributes={"depth_radius": depth_radius, **scalars})
-    (result,) = convert_node(node, [input], b)
-    assert isinstance(result, Value)
-    return result
+for _name in ("local_response_normalization", "lrn"):
+    define(f"tf.{_name}(input, depth_radius)")(statistics.local_response_norm)
 
 
 @define("tf.image.per_image_standardization")

@@ -8,6 +8,8 @@ from typing import Any
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.formulas import statistics
+from irgraph.formulas.arithmetic import absolute, exp, is_nan, log, sqrt
 from irgraph.frontends.keras.functions.arguments import (
     Bools,
     Floats,
@@ -20,7 +22,6 @@ from irgraph.frontends.keras.functions.arguments import (
     piece_count,
     promote,
 )
-from irgraph.frontends.keras.functions.arithmetic import absolute, exp, is_nan, log, sqrt, square
 from irgraph.frontends.keras.functions.table import define
 from irgraph.ir import dims
 from irgraph.ir.graph import Value
@@ -99,12 +100,12 @@ def _spread(b: Builder, x: Value, axis: Ints | None = None, keepdims: bool = Fal
 
 @define("ops.any tf.reduce_any(input_tensor) K.any")
 def any_of(b: Builder, x: Bools, axis: Ints | None = None, keepdims: bool = False) -> Value:
-    return b.cast(greatest(b, b.cast(x, DType.F32), axis, keepdims), DType.BOOL)
+    return statistics.any_true(b, x, axes_of(x, axis), keepdims)
 
 
 @define("ops.all tf.reduce_all(input_tensor) K.all")
 def _all_of(b: Builder, x: Bools, axis: Ints | None = None, keepdims: bool = False) -> Value:
-    return b.cast(least(b, b.cast(x, DType.F32), axis, keepdims), DType.BOOL)
+    return statistics.all_true(b, x, axes_of(x, axis), keepdims)
 
 
 @define("ops.count_nonzero tf.count_nonzero(input, axis, keepdims, dtype='int64')")
@@ -116,7 +117,7 @@ def _count_nonzero(
 
 @define("ops.var tf.reduce_variance(input_tensor) K.var")
 def variance(b: Builder, x: Floats, axis: Ints | None = None, keepdims: bool = False) -> Value:
-    return mean(b, square(b, b.sub(x, mean(b, x, axis, True))), axis, keepdims)
+    return statistics.variance(b, x, axes_of(x, axis), keepdims)
 
 
 @define("ops.std tf.reduce_std(input_tensor) K.std")
@@ -155,7 +156,7 @@ def norm(
     b: Builder, x: Floats, ord: Any | None = None, axis: Ints | None = None, keepdims: bool = False
 ) -> Value:
     if ord in (None, "euclidean", "fro"):
-        return sqrt(b, total(b, square(b, x), axis, keepdims))
+        return statistics.euclidean_norm(b, x, axes_of(x, axis), keepdims)
     if len(axes_of(x, axis)) != 1 or not isinstance(ord, int | float):
         raise UnsupportedError(f"the norm of order {ord} is supported over one axis only")
     if ord == 2:
@@ -171,16 +172,13 @@ def norm(
 def _define_position(name: str, kind: type[ops.ArgReduce]) -> None:
     @define(f"ops.{name}")
     def position(b: Builder, x: Value, axis: int | None = None, keepdims: bool = False) -> Value:
-        line, along = line_of(b, x, axis)
-        found = b.cast(b.emit(kind(line, along)), DType.I32)
-        if axis is None:
-            return b.reshape(found, [1] * x.rank if keepdims else [])
-        return found if keepdims else b.squeeze(found, [along])
+        found = statistics.position_of(b, kind, *line_of(b, x, axis), DType.I32)
+        reduced = range(x.rank) if axis is None else [axis]
+        return b.expand_dims(found, *reduced) if keepdims else found
 
     @define(f"tf.{name}(input) K.{name}(x, axis=-1)")
     def long_position(b: Builder, x: Value, axis: int = 0, output_type: DType = DType.I64) -> Value:
-        found = b.emit(kind(*line_of(b, x, axis)))
-        return b.cast(b.squeeze(found, [axis]), output_type)
+        return statistics.position_of(b, kind, x, axis, output_type)
 
 
 _define_position("argmax", ops.ArgMax)
@@ -202,12 +200,7 @@ def _cumsum(b: Builder, x: Value, axis: int | None = None, dtype: DType | None =
 
 @define("ops.cumprod")
 def _cumprod(b: Builder, x: Value, axis: int | None = None, dtype: DType | None = None) -> Value:
-    """Each round doubles the number of factors in every product."""
-    x, along = line_of(b, b.cast(x, dtype or x.dtype), axis)
-    size = piece_count(x.shape[along])
-    for shift in (1 << power for power in range((size - 1).bit_length())):
-        x = b.mul(x, b.pad(b.narrow(x, along, 0, size - shift), {along: (shift, 0)}, value=1))
-    return x
+    return statistics.cumulative_product(b, *line_of(b, b.cast(x, dtype or x.dtype), axis))
 
 
 @define("ops.diff")

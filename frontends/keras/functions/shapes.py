@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, get_args
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.formulas import movement
 from irgraph.frontends.keras.functions.arguments import (
     Ints,
     Size,
@@ -26,9 +28,8 @@ from irgraph.frontends.keras.functions.arguments import (
     promote,
 )
 from irgraph.frontends.keras.functions.table import define, everywhere
-from irgraph.frontends.keras.layers.attention import offsets
 from irgraph.ir import dims
-from irgraph.ir.dims import Dim, FreeSize, Shape
+from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
@@ -88,16 +89,10 @@ _define_filled("ones", 1)
 def _arange(
     b: Builder, start: Any, stop: Any | None = None, step: Any = 1, dtype: DType | None = None
 ) -> Value:
-    ends = (0, start) if stop is None else (start, stop)
-    first, last, stride = (plain(end) for end in (*ends, step))
-    count: Dim
-    if any(isinstance(number, float) for number in (first, last, stride)):
-        count, natural = int(np.ceil((last - first) / stride)), DType.F32
-    else:
-        distance = as_size(b, last - first if stride > 0 else first - last)
-        count, natural = dims.ceil_div(distance, abs(stride)), DType.I32
-    steps = b.cast(b.emit(ops.Range(dims.maximum(count, 0))), natural)
-    return b.cast(b.add(b.mul(steps, stride), first), dtype or natural)
+    first, last, stride = promote(b, *((0, start) if stop is None else (start, stop)), step)
+    return b.cast(
+        movement.arange(b, first, last, stride, partial(as_size, b)), dtype or first.dtype
+    )
 
 
 @define("ops.reshape(x, newshape) tf.reshape(tensor) K.reshape")
@@ -118,13 +113,7 @@ def _expand_dims(b: Builder, x: Value, axis: Ints) -> Value:
 
 @define("ops.squeeze tf.squeeze(input) K.squeeze")
 def _squeeze(b: Builder, x: Value, axis: Ints | None = None) -> Value:
-    if axis:
-        return b.squeeze(x, axis)
-    if x.type.static_shape is None:
-        raise UnsupportedError(
-            "squeeze without an axis also drops a free size that happens to be 1"
-        )
-    return b.reshape(x, [size for size in x.shape if size != 1])
+    return movement.squeeze(b, x, axis)
 
 
 @define("ops.transpose(x, axes) tf.transpose(a) K.transpose K.permute_dimensions(x, pattern)")
@@ -210,15 +199,13 @@ def _split_unevenly(b: Builder, x: Value, indices_or_sections: int, axis: int = 
 def _split_by_sizes(b: Builder, x: Value, num_or_size_splits: Any, axis: int = 0) -> list[Value]:
     if isinstance(count := plain(num_or_size_splits), int):
         return b.split(x, axis, piece_count(count))
-    sizes = as_shape(b, num_or_size_splits)
-    rest = x.shape[axis] - sum(size for size in sizes if size != -1)
-    return b.split(x, axis, [rest if size == -1 else size for size in sizes])
+    return movement.split(b, x, axis, as_shape(b, num_or_size_splits))
 
 
 @define("ops.tile tf.tile(input, multiples) K.tile(x, n)")
 def _tile(b: Builder, x: Value, repeats: Sizes) -> Value:
     x = b.expand_dims(x, *range(len(repeats) - x.rank))
-    return b.emit(ops.Tile(x, (1,) * (x.rank - len(repeats)) + repeats))
+    return movement.tile(b, x, (1,) * (x.rank - len(repeats)) + repeats)
 
 
 @define("ops.repeat tf.repeat(input) K.repeat_elements(x, rep)")
@@ -229,10 +216,7 @@ def repeat(b: Builder, x: Value, repeats: Sizes, axis: int | None = None) -> Val
         counts = [piece_count(count) for count in repeats]
         positions = np.repeat(np.arange(piece_count(x.shape[along])), counts)
         return b.emit(ops.Gather(x, b.constant(positions), along))
-    (count,) = repeats
-    spaced = b.expand_dims(x, along + 1)
-    copies = b.broadcast_to(spaced, spaced.type.with_sizes({along + 1: count}).shape)
-    return b.reshape(copies, x.type.with_sizes({along: x.shape[along] * count}).shape)
+    return movement.repeat(b, x, along, repeats[0])
 
 
 @define("K.repeat")
@@ -245,9 +229,7 @@ def _repeat_vector(b: Builder, x: Value, n: Size) -> Value:
 @define("K.reverse(x, axes) tf.image.flip_left_right(image, axis=-2)")
 @define("tf.image.flip_up_down(image, axis=-3)")
 def _flip(b: Builder, x: Value, axis: Ints | None = None) -> Value:
-    for position in axes_of(x, axis):
-        x = b.slice(x, position, step=-1)
-    return x
+    return movement.flip(b, x, axes_of(x, axis))
 
 
 @define("ops.rot90")
@@ -263,12 +245,7 @@ def _roll(b: Builder, x: Value, shift: Ints, axis: Ints | None = None) -> Value:
         return b.reshape(_roll(b, b.reshape(x, [-1]), shift, (0,)), x.shape)
     shifts = shift * len(axis) if len(shift) == 1 else shift
     for distance, position in zip(shifts, axes_of(x, axis), strict=True):
-        size = x.shape[position]
-        if isinstance(size, FreeSize):
-            sources = b.binary(ops.Mod, b.sub(b.emit(ops.Range(size)), distance), size)
-            x = b.emit(ops.Gather(x, sources, position))
-        elif tail := distance % size:
-            x = b.concat(b.split(x, position, [size - tail, tail])[::-1], position)
+        x = movement.roll(b, x, b.sizes(distance), position)
     return x
 
 
@@ -285,39 +262,3 @@ def _pad(
         raise UnsupportedError(f"padding in the mode {mode!r} is not supported")
     pads = {axis: (pair[0], pair[-1]) for axis, pair in zip(range(x.rank), pairs, strict=True)}
     return b.pad(x, pads, modes[mode.lower()], constant_values)
-
-
-def _define_triangle(name: str, keeps: Callable[[Builder, Value, int], Value]) -> None:
-    @define(name)
-    def triangle(b: Builder, x: Value, k: int = 0) -> Value:
-        return _kept(b, keeps(b, offsets(b, *x.shape[-2:]), k), x)
-
-
-_define_triangle("ops.tril", lambda b, offset, k: b.less(offset, k + 1))
-_define_triangle("ops.triu", lambda b, offset, k: b.less(k - 1, offset))
-
-
-@define("tf.band_part(input)")
-def _band(b: Builder, x: Value, num_lower: int, num_upper: int) -> Value:
-    offset = offsets(b, *x.shape[-2:])
-    x = x if num_lower < 0 else _kept(b, b.less(-num_lower - 1, offset), x)
-    return x if num_upper < 0 else _kept(b, b.less(offset, num_upper + 1), x)
-
-
-def _kept(b: Builder, condition: Value, x: Value) -> Value:
-    return b.emit(ops.And(condition, x)) if x.dtype is DType.BOOL else b.where(condition, x, 0)
-
-
-@define("ops.diagonal")
-def _diagonal(b: Builder, x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
-    x = _move_axes(b, x, (axis1, axis2), (-2, -1))
-    *batch, rows, columns = x.shape
-    row, column = max(-offset, 0), max(offset, 0)
-    count = dims.maximum(dims.minimum(rows - row, columns - column), 0)
-    cells = b.add(b.mul(b.emit(ops.Range(count)), columns + 1), row * columns + column)
-    return b.emit(ops.Gather(b.reshape(x, [*batch, rows * columns]), cells, len(batch)))
-
-
-@define("ops.trace tf.trace(x, offset, axis1=-2, axis2=-1)")
-def _trace(b: Builder, x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
-    return b.reduce(ops.ReduceSum, _diagonal(b, x, offset, axis1, axis2), [-1])

@@ -16,12 +16,9 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import READERS
-from irgraph.frontends.keras.model.records import LayerSpec, Weight
-from irgraph.ir.graph import Value
 from irgraph.transform.builder import Builder
 
 _ImplementationT = TypeVar("_ImplementationT", bound=Callable[..., Any])
@@ -153,17 +150,6 @@ def function(name: str) -> Function:
 
 def call(layer: Layer, name: str, *args: Any) -> Any:
     return function(name)(layer, args, {})
-
-
-def as_layer(layer: Layer, kind: str, x: Value, *weights: Value, **config: Any) -> Value:
-    """Apply the converter of the Keras layer that does the same as a function."""
-    tensors = [tensor for weight in weights if (tensor := ops.constant_tensor(weight))]
-    if len(tensors) != len(weights):
-        raise UnsupportedError("its kernel is computed from the data")
-    stored = [Weight("", tensor) for tensor in tensors]
-    spec = LayerSpec(layer.name, kind, config | {"dtype": x.dtype.value}, weights=stored)
-    result: Value = Layer(spec, layer.session, layer.b, layer.scope).call(x)
-    return result
 
 
 @contextmanager

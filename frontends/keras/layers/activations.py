@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from irgraph import ops
-from irgraph.frontends.keras.convert.activations import relu, softmax
+from irgraph.formulas.attention import Masking
+from irgraph.frontends.keras.convert.activations import relu
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
-from irgraph.frontends.keras.layers.common import as_float
+from irgraph.frontends.keras.layers.common import as_float, listed_axes
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 
@@ -67,16 +68,11 @@ def s_shaped_relu(layer: Layer, x: Value) -> Value:
 
 @keras_layer("Softmax", supports_masking=True)
 def masked_softmax(layer: Layer, x: Value) -> Value:
-    b, mask, axis, x = layer.b, layer.mask, layer.config["axis"], as_float(layer, x)
-    selects = layer.config.get("robust_masking", False) or not layer.dialect.predates(
-        *_SELECTS_SINCE
-    )
-    if mask is None or layer.dialect.predates(2, 4):
-        return softmax(b, x, axis)
-    mask = mask if isinstance(mask, Value) else b.constant(mask)
-    very_low = -3e4 if x.dtype is DType.F16 else -1e9
-    if not selects:
-        return softmax(b, b.add(x, b.mul(b.sub(1, b.cast(mask, x.dtype)), very_low)), axis)
-    kept = mask if mask.dtype is DType.BOOL else b.less(0.5, b.cast(mask, DType.F32))
-    y = softmax(b, b.where(kept, x, very_low), axis)
-    return b.where(kept, y, 0) if layer.version >= 3 else y
+    b, dialect, x = layer.b, layer.dialect, as_float(layer, x)
+    selects = layer.config.get("robust_masking", False) or not dialect.predates(*_SELECTS_SINCE)
+    mask = None if dialect.predates(2, 4) else layer.mask
+    mask = mask if isinstance(mask, Value | None) else b.constant(mask)
+    if mask and selects and mask.dtype is not DType.BOOL:
+        mask = b.less(0.5, b.cast(mask, DType.F32))
+    masking = Masking(replaces=selects, zeroes=selects and layer.version >= 3)
+    return masking.softmax(b, x, mask, listed_axes(layer.config["axis"], x.rank))

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
+from irgraph.formulas.attention import Masking, attend, causal_mask, joint_mask
+from irgraph.formulas.linear import matmul, offsets
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.recurrent_cells import require_no_dropout
 from irgraph.frontends.keras.model.trees import flatten
 from irgraph.ir import dims
-from irgraph.ir.axes import invert, normalize_axis
+from irgraph.ir.axes import normalize_axis
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
-from irgraph.transform.builder import Builder
 
 # The versions differ in what a query gets when all its keys are masked: their mean, or zero.
 _FUSED_SINCE = (3, 7)
@@ -26,60 +25,6 @@ _SOFTMAX_ZEROES_SINCE = (3, 10)
 _ATTENTION_ZEROES_SINCE = (3, 16)
 # MultiHeadAttention removes the masks from its caller's tensors, so later layers find none.
 _REMOVES_MASKS_SINCE = (3, 8)
-
-
-@dataclass(frozen=True)
-class Masking:
-    """How a mask enters a softmax."""
-
-    replaces: bool
-    """Whether a masked score is replaced by a very low one, rather than lowered by it."""
-    zeroes: bool = False
-    """Whether the masked weights are set to zero afterwards."""
-
-    def softmax(self, b: Builder, scores: Value, mask: Value | None, axis_count: int = 1) -> Value:
-        """Over the last axes together."""
-        if mask is not None:
-            low = b.constant(-3e4 if scores.dtype is DType.F16 else -1e9, scores.dtype)
-            replaced = self.replaces
-            scores = (
-                b.where(mask, scores, low) if replaced else b.add(scores, b.where(mask, 0, low))
-            )
-        kept = scores.shape[: scores.rank - axis_count]
-        lines = b.reshape(scores, (*kept, dims.product(scores.shape[len(kept) :])))
-        if axis_count == 1 or mask is None or self.zeroes:
-            weights = b.emit(ops.Softmax(lines, len(kept)))
-        else:
-            # Keras's formula for several axes rounds each weight of a wholly masked query to 1.
-            peak = b.reduce(ops.ReduceMax, lines, [-1], keepdims=True)
-            total = b.reduce(ops.ReduceSum, b.emit(ops.Exp(b.sub(lines, peak))), [-1], True)
-            weights = b.emit(ops.Exp(b.sub(lines, b.add(b.emit(ops.Log(total)), peak))))
-        weights = b.reshape(weights, scores.shape)
-        return b.where(mask, weights, 0) if mask and self.zeroes else weights
-
-
-def offsets(b: Builder, rows: Dim, columns: Dim) -> Value:
-    """The matrix of column - row."""
-    return b.sub(b.emit(ops.Range(columns)), b.expand_dims(b.emit(ops.Range(rows)), 1))
-
-
-def causal_mask(b: Builder, queries: Dim, keys: Dim) -> Value:
-    return b.less(offsets(b, queries, keys), 1)
-
-
-def all_of(b: Builder, masks: Sequence[Value | None]) -> Value | None:
-    present = [b.cast(mask, DType.BOOL) for mask in dict.fromkeys(masks) if mask is not None]
-    return reduce(lambda x, y: b.emit(ops.And(x, y)), present) if present else None
-
-
-def repeat_heads(b: Builder, x: Value, axis: int, heads: Dim) -> Value:
-    """Keys or values for each query head, where a group of heads shares them."""
-    shared = x.shape[axis]
-    if shared in (1, heads):
-        return x
-    spaced = b.expand_dims(x, axis + 1)
-    copies = b.broadcast_to(spaced, spaced.type.with_sizes({axis + 1: heads // shared}).shape)
-    return b.reshape(copies, x.type.with_sizes({axis: heads}).shape)
 
 
 def _project(
@@ -164,9 +109,11 @@ def multi_head_attention(
     k = project("key", key or value, heads.keys, heads.key_size)
     gate = config.get("use_gate") and project("gate", query, heads.queries, heads.value_size)
     v = project("value", value, heads.keys, heads.value_size)
-    k, v = (repeat_heads(b, x, x.rank - 2, heads.queries) for x in (k, v))
+    if mask is not None and mask.rank > (attending := 2 * len(heads.axes)):
+        # The axes that the mask lacks, such as the heads, lie just before those that attend.
+        mask = b.expand_dims(mask, *range(mask.rank - attending, q.rank - 1 - len(heads.axes)))
     fused = not (config.get("dropout") or return_attention_scores or query.rank != 3)
-    y, weights = _attend(b, (q, k, v), heads.axes, mask, _masking(layer, fused))
+    y, weights = attend(b, (q, k, v), heads.axes, mask, _masking(layer, fused))
     if gate:
         y = b.mul(y, b.emit(ops.Sigmoid(gate)))
     y = _project(layer, "attention_output", y, y.shape[-2:], heads.output_shape)
@@ -204,33 +151,7 @@ def _combined_mask(
         masks.append(b.expand_dims(b.less(b.emit(ops.Abs(offsets(b, *lengths))), window), 0))
     if explicit is not None:
         masks.append(explicit if isinstance(explicit, Value) else b.constant(explicit, DType.BOOL))
-    return all_of(b, masks)
-
-
-def _attend(
-    b: Builder, parts: Sequence[Value], axes: tuple[int, ...], mask: Value | None, masking: Masking
-) -> tuple[Value, Value]:
-    """The result and the weights, for queries, keys and values of the shape (..., heads, size)."""
-    query, rank, count = parts[0], parts[0].rank, len(axes)
-    batch = [axis for axis in range(rank - 1) if axis not in axes]
-    order = (*batch, *axes, rank - 1)
-
-    def matrices(x: Value) -> Value:
-        rows = dims.product(x.shape[axis] for axis in axes)
-        return b.reshape(b.transpose(x, order), (*(x.shape[a] for a in batch), rows, x.shape[-1]))
-
-    size = query.shape[-1]
-    assert isinstance(size, int)
-    q, k, v = map(matrices, (b.mul(query, 1 / math.sqrt(size)), *parts[1:]))
-    scores = b.emit(ops.MatMul(q, b.move_axis(k, -1, -2)))
-    leading, positions = scores.shape[:-2], [x.shape[axis] for x in parts[:2] for axis in axes]
-    if mask is not None and mask.rank > 2 * count:
-        missing = len(leading) + 2 * count - mask.rank
-        mask = b.expand_dims(mask, *range(mask.rank - 2 * count, mask.rank - 2 * count + missing))
-    weights = masking.softmax(b, b.reshape(scores, (*leading, *positions)), mask, count)
-    y = b.emit(ops.MatMul(b.reshape(weights, scores.shape), v))
-    y = b.reshape(y, (*leading, *positions[:count], v.shape[-1]))
-    return b.transpose(y, invert(order)), weights
+    return joint_mask(b, masks)
 
 
 @keras_layer("Attention", "AdditiveAttention")
@@ -253,7 +174,7 @@ def single_head_attention(
     if layer.config.get("causal") or use_causal_mask:
         masks.append(causal_mask(b, *scores.shape[-2:]))
     zeroes = not layer.dialect.predates(*_ATTENTION_ZEROES_SINCE)
-    weights = Masking(replaces=zeroes, zeroes=zeroes).softmax(b, scores, all_of(b, masks))
+    weights = Masking(replaces=zeroes, zeroes=zeroes).softmax(b, scores, joint_mask(b, masks), [-1])
     y = b.emit(ops.MatMul(weights, value))
     if query_mask is not None:
         y = b.where(b.expand_dims(b.cast(query_mask, DType.BOOL), -1), y, 0)
@@ -267,7 +188,7 @@ def _scores(layer: Layer, query: Value, key: Value) -> Value:
     if layer.config.get("use_scale", additive):
         scale = layer.weight("scale", query.shape[-1:] if additive else ())
     if not additive and layer.config.choice("score_mode", "dot", "concat") == "dot":
-        products = b.emit(ops.MatMul(query, b.move_axis(key, -1, -2)))
+        products = matmul(b, query, key, swap_y=True)
         return b.mul(products, scale) if scale else products
     sums = b.add(b.expand_dims(query, -2), b.expand_dims(key, -3))
     if additive:

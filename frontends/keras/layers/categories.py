@@ -8,6 +8,7 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
+from irgraph.formulas.indexing import digitize, matches
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.ir.graph import Value
 from irgraph.ir.types import Array, DType
@@ -27,8 +28,7 @@ def _encode(b: Builder, ids: Value, mode: str, depth: int, weights: Value | None
     """As float32. An id outside [0, depth) counts for nothing."""
     if mode == "one_hot" and ids.rank > 1 and ids.shape[-1] == 1:
         ids = b.squeeze(ids, [-1])
-    matches = b.equal(b.expand_dims(b.cast(ids, DType.I64), -1), b.emit(ops.Range(depth)))
-    hot = b.cast(matches, DType.F32)
+    hot = b.cast(matches(b, ids, depth), DType.F32)
     if weights is not None:
         hot = b.mul(hot, b.expand_dims(b.cast(weights, DType.F32), -1))
     if mode == "one_hot":
@@ -55,9 +55,7 @@ def discretization(layer: Layer, x: Value) -> Value:
         )
     if boundaries is None:
         raise ModelError("it has no bin boundaries; call adapt() before saving the model")
-    edges = b.constant(boundaries, DType.F32)
-    passed = b.binary(ops.LessEqual, edges, b.expand_dims(b.cast(x, DType.F32), -1))
-    bins = b.reduce(ops.ReduceSum, b.cast(passed, DType.F32), [-1])
+    bins = digitize(b, b.cast(x, DType.F32), b.constant(boundaries, DType.F32))
     if mode == "int":
         return b.cast(bins, DType.I32 if layer.version >= 3 else layer.dtype)
     return b.cast(_encode(b, bins, mode, len(boundaries) + 1), layer.dtype)

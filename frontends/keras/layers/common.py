@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.ir import axes
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
-from irgraph.transform.builder import Builder, Operand
 
 EPSILON = 1e-7
 """`keras.backend.epsilon()`, which no file records."""
@@ -60,18 +58,3 @@ def require_unquantised(layer: Layer) -> None:
 def require_inference(layer: Layer) -> None:
     if layer.training:
         raise UnsupportedError("it is called with training=True, so its output is random")
-
-
-def not_equal(b: Builder, x: Value, y: Operand) -> Value:
-    return b.emit(ops.Not(b.equal(x, y)))
-
-
-def reduce_mask(b: Builder, mask: Value, every: bool = False) -> Value:
-    """Whether any entry of the last axis holds, or every one."""
-    kind = ops.ReduceMin if every else ops.ReduceMax
-    return b.less(0, b.reduce(kind, b.cast(mask, DType.F32), [-1]))
-
-
-def unit_vectors(b: Builder, x: Value, over: Iterable[int], least_square: float) -> Value:
-    squares = b.reduce(ops.ReduceSum, b.mul(x, x), over, keepdims=True)
-    return b.div(x, b.emit(ops.Sqrt(b.maximum(squares, least_square))))

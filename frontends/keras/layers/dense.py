@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import string
-
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.formulas.arithmetic import not_equal
+from irgraph.formulas.linear import einsum
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
-from irgraph.frontends.keras.layers.common import (
-    as_float,
-    not_equal,
-    optional_bias,
-    require_unquantised,
-)
+from irgraph.frontends.keras.layers.common import as_float, optional_bias, require_unquantised
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
@@ -67,11 +62,8 @@ def highway(layer: Layer, x: Value) -> Value:
 @keras_layer("EinsumDense", ignore=["output_shape"])
 def einsum_dense(layer: Layer, x: Value) -> Value:
     require_unquantised(layer)
-    b, equation = layer.b, layer.config["equation"].replace(" ", "")
-    elided = x.rank - len(equation.partition(",")[0].replace("...", ""))
-    spare = [letter for letter in string.ascii_letters if letter not in equation]
-    equation = equation.replace("...", "".join(spare[: max(elided, 0)]))
-    y = b.emit(ops.Einsum((as_float(layer, x), layer.weight("kernel")), equation))
+    b = layer.b
+    y = einsum(b, layer.config["equation"], as_float(layer, x), layer.weight("kernel"))
     if layer.config.get("bias_axes"):
         y = b.add(y, layer.weight("bias"))
     return layer.activation()(b, y)

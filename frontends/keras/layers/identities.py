@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from irgraph import ops
+from irgraph.formulas.arithmetic import not_equal
+from irgraph.formulas.statistics import any_true
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import (
     as_float,
     for_ranks,
     layout_of,
-    not_equal,
-    reduce_mask,
     require_inference,
 )
 from irgraph.frontends.keras.model.trees import map_leaves
@@ -116,5 +116,5 @@ def augmentation(layer: Layer, inputs: Any) -> Any:
 def masking(layer: Layer, x: Value) -> Value:
     b, blank = layer.b, float(layer.config.get("mask_value", 0))
     comparable = x if x.dtype.is_float or blank.is_integer() else b.cast(x, DType.F32)
-    mask = reduce_mask(b, not_equal(b, comparable, blank))
+    mask = any_true(b, not_equal(b, comparable, blank), [-1])
     return layer.with_mask(b.where(b.expand_dims(mask, -1), x, 0) if blank else x, mask)

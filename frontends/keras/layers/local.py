@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from functools import reduce
 
@@ -10,9 +9,10 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
+from irgraph.formulas.windows import Sweep, taps
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import layout_of, optional_bias
-from irgraph.frontends.keras.layers.convolution import windows_of
+from irgraph.frontends.keras.layers.convolution import sweep_of
 from irgraph.ir.axes import channels_last, permutation_between, spatial_axes
 from irgraph.ir.graph import Value
 from irgraph.ir.tensors import Tensor
@@ -25,10 +25,12 @@ MAX_DENSE_ELEMENTS = 1 << 26
 @keras_layer("LocallyConnected1D", "LocallyConnected2D")
 def locally_connected(layer: Layer, x: Value) -> Value:
     b, layout, filters = layer.b, layout_of(layer, x), layer.config["filters"]
-    windows = windows_of(layer, x.rank - 2)
     implementation = layer.config.choice("implementation", 1, 2, 3)
-    paddings = ("valid",) if implementation == 1 else ("valid", "same")
-    same = layer.config.choice("padding", *paddings) == "same"
+    sweep = sweep_of(layer, x) if implementation == 1 else sweep_of(layer, x, "same")
+    windows, same = (
+        sweep.windows(layer.config.ints("kernel_size", x.rank - 2)),
+        sweep.pads == "same",
+    )
     sizes = [size for axis in spatial_axes(layout) if isinstance(size := x.shape[axis], int)]
     if len(sizes) != len(windows):
         raise ModelError("its weights fit one input size, so give that size with --input")
@@ -53,15 +55,9 @@ def _by_patches(layer: Layer, x: Value, windows: list[Window], cells: list[int])
     features = x.shape[layout.index("C")] * math.prod(window.kernel for window in windows)
     kernel = layer.weight("kernel", (math.prod(cells), features, filters))
     x = b.reorder(x, layout, channels_last(x.rank))
-    taps = []
-    for position in itertools.product(*(range(window.kernel) for window in windows)):
-        tap = x
-        for axis, (start, window, count) in enumerate(
-            zip(position, windows, cells, strict=True), 1
-        ):
-            tap = b.slice(tap, axis, start, start + (count - 1) * window.stride + 1, window.stride)
-        taps.append(tap)
-    patches = b.stack(taps, -1 if layer.channels_first else -2)
+    sweep = Sweep(channels_last(x.rank), [window.stride for window in windows])
+    seen = taps(b, x, [window.kernel for window in windows], sweep, 0)
+    patches = b.stack(list(seen), -1 if layer.channels_first else -2)
     rows = b.reshape(patches, (x.shape[0], math.prod(cells), features))
     return b.reshape(b.emit(ops.Einsum((rows, kernel), "npf,pfo->npo")), (-1, *cells, filters))
 

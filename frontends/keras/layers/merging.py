@@ -11,8 +11,9 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
+from irgraph.formulas.statistics import all_true, any_true, unit_vectors
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
-from irgraph.frontends.keras.layers.common import EPSILON, reduce_mask, unit_vectors
+from irgraph.frontends.keras.layers.common import EPSILON
 from irgraph.ir.axes import normalize_axis
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
@@ -98,10 +99,10 @@ def _concatenate(layer: Layer, inputs: Any, axis: int) -> Value:
     if not any(masks):
         return y
     modern = _any_mask_suffices(layer)
-    steps = []
+    steps, over_features = [], any_true if modern else all_true
     for x, mask in zip(values, masks, strict=True):
         mask = mask or b.full(x.shape[:-1], True, DType.BOOL)
-        steps.append(reduce_mask(b, mask, every=not modern) if mask.rank == x.rank else mask)
+        steps.append(over_features(b, mask, [-1]) if mask.rank == x.rank else mask)
     position = normalize_axis(axis, y.rank)
     joint = _joint_mask(b, steps, modern) if position == y.rank - 1 else b.concat(steps, position)
     return layer.with_mask(y, joint)

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
+from irgraph.formulas import statistics
+from irgraph.formulas.statistics import affine, spread_over
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
-from irgraph.frontends.keras.layers.common import as_float, listed_axes, unit_vectors
+from irgraph.frontends.keras.layers.common import as_float, listed_axes
 from irgraph.ir import dims
 from irgraph.ir.axes import channels_first, channels_last, normalize_axis
 from irgraph.ir.dims import Dim
@@ -16,12 +18,7 @@ from irgraph.ir.types import DType
 from irgraph.ops.normalization import standardize
 from irgraph.transform.builder import Builder
 
-_TRAINING_KEYS = (
-    "fused",
-    "synchronized",
-    "renorm_clipping",
-    "renorm_momentum",
-)
+_TRAINING_KEYS = ("fused", "synchronized", "renorm_clipping", "renorm_momentum")
 
 
 def _widened(layer: Layer, x: Value) -> Value:
@@ -42,24 +39,6 @@ def _scale_and_bias(
 ) -> tuple[Value | None, Value | None]:
     scale = _parameter(layer, "gamma", x, shape) if layer.config.get("scale", True) else None
     return scale, _parameter(layer, "beta", x, shape) if layer.config.get("center", True) else None
-
-
-def spread_over(b: Builder, parameter: Value, x: Value, axes: Sequence[int]) -> Value:
-    """A parameter with the sizes of these axes of x, shaped to broadcast against it."""
-    sizes = [size for size in parameter.shape if size != 1]
-    first = min(axes, default=x.rank)
-    varying = [axis for axis in axes if x.shape[axis] != 1]
-    if len(sizes) != len(varying):
-        raise ModelError(f"a weight of shape {list(parameter.shape)} does not fit {x.type}")
-    by_axis = dict(zip(varying, sizes, strict=True))
-    return b.reshape(parameter, [by_axis.get(axis, 1) for axis in range(first, x.rank)])
-
-
-def _scaled(
-    b: Builder, y: Value, scale: Value | None, bias: Value | None, axes: list[int]
-) -> Value:
-    y = y if scale is None else b.mul(y, spread_over(b, scale, y, axes))
-    return y if bias is None else b.add(y, spread_over(b, bias, y, axes))
 
 
 @keras_layer(
@@ -90,7 +69,7 @@ def batch_normalization(layer: Layer, x: Value) -> Value:
         if renorm or not plain or layer.mask is not None:
             raise UnsupportedError("training=True is supported only for plain batch statistics")
         others = [axis for axis in range(x.rank) if axis not in axes]
-        y = _scaled(b, standardize(b, x, others, epsilon), scale, bias, axes)
+        y = affine(b, standardize(b, x, others, epsilon), axes, scale, bias)
     elif plain:
         y = b.emit(
             ops.BatchNorm(
@@ -99,36 +78,27 @@ def batch_normalization(layer: Layer, x: Value) -> Value:
         )
     else:
         deviation = b.emit(ops.Sqrt(b.add(spread_over(b, variance, x, axes), epsilon)))
-        y = _scaled(b, b.div(b.sub(x, spread_over(b, mean, x, axes)), deviation), scale, bias, axes)
+        y = affine(b, b.div(b.sub(x, spread_over(b, mean, x, axes)), deviation), axes, scale, bias)
     return _narrowed(layer, y)
 
 
 @keras_layer("LayerNormalization", supports_masking=True, autocast=False)
 def layer_normalization(layer: Layer, x: Value) -> Value:
     b, x = layer.b, _widened(layer, x)
-    axes, epsilon = (
-        listed_axes(layer.config.get("axis", -1), x.rank),
-        float(layer.config["epsilon"]),
-    )
-    shape = [x.shape[axis] for axis in axes]
+    axes = listed_axes(layer.config.get("axis", -1), x.rank)
+    shape, epsilon = [x.shape[axis] for axis in axes], float(layer.config["epsilon"])
     if layer.config.get("rms_scaling"):
-        # Despite the name, this divides by the standard deviation.
         layer.config.ignore("scale", "center")
-        centred = b.sub(x, b.reduce(ops.ReduceMean, x, axes, keepdims=True))
-        y = b.div(x, _root_mean_square(b, centred, axes, epsilon))
-        return _narrowed(layer, _scaled(b, y, _parameter(layer, "gamma", x, shape), None, axes))
-    scale, bias = _scale_and_bias(layer, x, shape)
-    if axes == list(range(axes[0], x.rank)):
-        return _narrowed(
-            layer, b.emit(ops.LayerNorm(x, scale, bias, axis=axes[0], epsilon=epsilon))
-        )
-    return _narrowed(layer, _scaled(b, standardize(b, x, axes, epsilon), scale, bias, axes))
+        scale = _parameter(layer, "gamma", x, shape)
+        return _narrowed(layer, rms_scaled(b, x, axes, scale, epsilon))
+    scale_and_bias = _scale_and_bias(layer, x, shape)
+    return _narrowed(layer, statistics.layer_norm(b, x, axes, *scale_and_bias, epsilon))
 
 
-def _root_mean_square(b: Builder, x: Value, axes: list[int], epsilon: float) -> Value:
-    return b.emit(
-        ops.Sqrt(b.add(b.reduce(ops.ReduceMean, b.mul(x, x), axes, keepdims=True), epsilon))
-    )
+def rms_scaled(b: Builder, x: Value, axes: list[int], scale: Value | None, epsilon: float) -> Value:
+    """Despite its name, Keras's `rms_scaling` divides by the standard deviation."""
+    deviation = b.emit(ops.Sqrt(b.add(statistics.variance(b, x, axes, keepdims=True), epsilon)))
+    return affine(b, b.div(x, deviation), axes, scale, None)
 
 
 @keras_layer("RMSNormalization")
@@ -136,7 +106,7 @@ def rms_normalization(layer: Layer, x: Value) -> Value:
     b, wide = layer.b, _widened(layer, x)
     axes = listed_axes(layer.config.get("axis", -1), x.rank)
     scale = b.cast(layer.weight("scale", [x.shape[axis] for axis in axes]), wide.dtype)
-    y = b.div(wide, _root_mean_square(b, wide, axes, layer.config["epsilon"]))
+    y = statistics.rms_norm(b, wide, axes, layer.config["epsilon"])
     # Keras broadcasts the scale from the right, whichever axes it belongs to.
     return _narrowed(layer, b.mul(y, scale))
 
@@ -174,4 +144,5 @@ def _as_sequence(b: Builder, x: Value, channels_lead: bool) -> Value:
 @keras_layer("UnitNormalization", supports_masking=True)
 def unit_normalization(layer: Layer, x: Value) -> Value:
     axes = listed_axes(layer.config.get("axis", -1), x.rank)
-    return unit_vectors(layer.b, as_float(layer, x), axes, 1e-24 if layer.version >= 3 else 1e-12)
+    least_square = 1e-24 if layer.version >= 3 else 1e-12
+    return statistics.unit_vectors(layer.b, as_float(layer, x), axes, least_square)

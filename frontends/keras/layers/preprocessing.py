@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from irgraph import ops
+from irgraph.formulas.statistics import spread_over
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import EPSILON, as_float, listed_axes
-from irgraph.frontends.keras.layers.normalization import spread_over
 from irgraph.ir.graph import Value
 
 

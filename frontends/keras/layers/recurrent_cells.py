@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
+from irgraph.formulas.windows import Sweep, convolve
 from irgraph.frontends.keras.convert.activations import Activation
 from irgraph.frontends.keras.convert.converters import Layer
-from irgraph.frontends.keras.layers.common import layout_of, optional_bias
-from irgraph.frontends.keras.layers.convolution import windows_of
-from irgraph.ir.axes import spatial_labels
+from irgraph.frontends.keras.layers.common import optional_bias
+from irgraph.frontends.keras.layers.convolution import sweep_of
 from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Value
 from irgraph.ir.types import TensorType
@@ -154,29 +154,19 @@ def _convolutional(layer: Layer, x: Value) -> Cell:
     b, filters = layer.b, layer.config["filters"]
     leading: Shape = x.shape[:2]
     frames = b.reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:]))
-    layout, rank = layout_of(layer, frames), frames.rank - 2
-    channels, windows = layout.index("C"), windows_of(layer, rank)
-    sizes = [window.kernel for window in windows]
+    sweep = sweep_of(layer, frames, "same")
+    channels, sizes = sweep.layout.index("C"), layer.config.ints("kernel_size", frames.rank - 2)
     kernel = layer.weight("kernel", (*sizes, frames.shape[channels], 4 * filters))
     recurrent = layer.weight("recurrent_kernel", (*sizes, filters, 4 * filters))
-    convolution = ops.Conv(
-        b.cast(frames, kernel.dtype),
-        kernel,
-        optional_bias(layer, 4 * filters),
-        layout=layout,
-        weight_layout=spatial_labels(rank) + "IO",
-        strides=tuple(window.stride for window in windows),
-        dilations=tuple(window.dilation for window in windows),
-        pads=layer.config.choice("padding", "valid", "same"),
-    )
-    projected = b.emit(convolution)
+    bias = optional_bias(layer, 4 * filters)
+    projected = convolve(b, b.cast(frames, kernel.dtype), kernel, sweep, bias)
     state = projected.type.with_sizes({0: x.shape[0], channels: filters})
     activation = layer.activation("activation", "tanh")
     gate = layer.activation("recurrent_activation", "sigmoid")
-    plain = replace(convolution, bias=None, strides=(1,) * rank, dilations=(1,) * rank, pads="same")
+    plain = Sweep(sweep.layout, pads="same")
 
     def step(body: Builder, element: Value, states: Sequence[Value]) -> Sequence[Value]:
-        gates = body.add(element, body.emit(replace(plain, x=states[0], weight=recurrent)))
+        gates = body.add(element, convolve(body, states[0], recurrent, plain))
         return lstm_step(body, gates, states[1], gate, activation, channels)
 
     def run(states: Sequence[Value | None], mask: Value | None, back: bool) -> tuple[Value, ...]:

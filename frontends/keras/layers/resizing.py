@@ -9,6 +9,8 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.formulas import images
+from irgraph.formulas.images import RESIZE_METHODS
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import as_float, for_ranks, layout_of, require_inference
 from irgraph.ir import dims
@@ -16,130 +18,123 @@ from irgraph.ir.axes import spatial_axes
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
-from irgraph.ops.resize import ResizeMode, emit_tabulated
 
-_MODES: dict[str, ResizeMode] = {
-    "nearest": "nearest",
-    "bilinear": "linear",
-    "bicubic": "cubic",
-    "area": "area",
-    "lanczos3": "lanczos3",
-    "lanczos5": "lanczos5",
-    "gaussian": "gaussian",
-    "mitchellcubic": "mitchell",
-}
 # Before, RandomCrop cropped at inference too.
 _CROPS_ONLY_IN_TRAINING_SINCE = (3, 8)
 
 
-def _resize(
-    layer: Layer, x: Value, sizes: Sequence[Dim], interpolation: str, antialias: bool = False
+def resample(
+    layer: Layer, x: Value, layout: str, sizes: Sequence[Dim], method: str, antialias: bool = False
 ) -> Value:
-    """As the backend that wrote the model does it. Only "nearest" keeps the type of x."""
-    mode, dialect = _MODES[interpolation], layer.dialect
-    widened = x if mode == "nearest" or x.dtype is DType.F64 else layer.b.cast(x, DType.F32)
-    antialias = antialias and mode not in ("nearest", "area")
-    op = ops.Resize(
-        widened, layout=layout_of(layer, x), sizes=tuple(sizes), mode=mode, antialias=antialias
-    )
-    if mode == "cubic" and not antialias and dialect.backend in ("", "tensorflow"):
-        return emit_tabulated(layer.b, op)
-    if mode == "cubic" and not antialias and dialect.backend == "torch":
-        op = replace(op, cubic_a=-0.75, clamp=True)
+    """As the backend that wrote the model does it. Only "nearest" keeps every type of x."""
+    b, mode, dialect = layer.b, RESIZE_METHODS[method], layer.dialect
     if dialect.backend == "theano" and mode != "nearest":
         raise UnsupportedError("Theano's interpolation is not supported")
-    if mode == "linear" and dialect.predates(2, 4) and not dialect.release.endswith("-tf"):
-        op = replace(op, coordinates="asymmetric", clamp=True)
-    return layer.b.emit(op)
+    op = ops.Resize(b.cast(x, DType.F32), layout=layout, sizes=tuple(sizes), mode=mode)
+    if mode == "cubic" and not antialias and dialect.backend not in ("", "tensorflow"):
+        y = b.emit(replace(op, cubic_a=-0.75, clamp=True) if dialect.backend == "torch" else op)
+    elif mode == "linear" and dialect.predates(2, 4) and not dialect.release.endswith("-tf"):
+        y = b.emit(replace(op, coordinates="asymmetric", clamp=True))
+    else:
+        y = images.resize(b, x, sizes, mode, antialias=antialias, layout=layout)
+    return b.cast(y, x.dtype) if x.dtype is DType.F64 else y
 
 
 @keras_layer(*for_ranks("UpSampling{}D"))
 def up_sampling(layer: Layer, x: Value) -> Value:
-    axes, factors = spatial_axes(layout_of(layer, x)), layer.config.ints("size", x.rank - 2)
-    sizes = [x.shape[axis] * factor for axis, factor in zip(axes, factors, strict=True)]
-    return _resize(layer, x, sizes, layer.config.choice("interpolation", *_MODES))
+    layout, factors = layout_of(layer, x), layer.config.ints("size", x.rank - 2)
+    sizes = [size * factor for size, factor in zip(_image_size(x, layout), factors, strict=True)]
+    return resample(layer, x, layout, sizes, layer.config.choice("interpolation", *RESIZE_METHODS))
 
 
 def _target(layer: Layer) -> tuple[int, int]:
     return int(layer.config["height"]), int(layer.config["width"])
 
 
-def _image_size(layer: Layer, x: Value) -> list[Dim]:
-    return [x.shape[axis] for axis in spatial_axes(layout_of(layer, x))]
+def _image_size(x: Value, layout: str) -> list[Dim]:
+    return [x.shape[axis] for axis in spatial_axes(layout)]
 
 
-def _proportional_size(layer: Layer, x: Value) -> list[Dim]:
+def _proportional_size(x: Value, layout: str, target: Sequence[Dim]) -> list[Dim]:
     """The height that the target's proportions give for x's width, and the width for its height."""
-    (height, width), (rows, columns) = _image_size(layer, x), _target(layer)
+    (height, width), (rows, columns) = _image_size(x, layout), target
     return [width * rows // columns, height * columns // rows]
 
 
-def _centre(layer: Layer, x: Value, sizes: Sequence[Dim]) -> Value:
-    for axis, size in zip(spatial_axes(layout_of(layer, x)), sizes, strict=True):
+def _proportional_crop(x: Value, layout: str, target: Sequence[Dim]) -> list[Dim]:
+    pairs = zip(_image_size(x, layout), _proportional_size(x, layout, target), strict=True)
+    return [dims.maximum(dims.minimum(*pair), 1) for pair in pairs]
+
+
+def _centre(layer: Layer, x: Value, layout: str, sizes: Sequence[Dim]) -> Value:
+    for axis, size in zip(spatial_axes(layout), sizes, strict=True):
         x = layer.b.narrow(x, axis, (x.shape[axis] - size) // 2, size)
     return x
 
 
-def _proportional_crop(layer: Layer, x: Value) -> list[Dim]:
-    pairs = zip(_image_size(layer, x), _proportional_size(layer, x), strict=True)
-    return [dims.maximum(dims.minimum(*pair), 1) for pair in pairs]
-
-
-def _padded_to_proportions(layer: Layer, x: Value, fill: float) -> Value:
-    pads = {}
-    for axis, size in zip(
-        spatial_axes(layout_of(layer, x)), _proportional_size(layer, x), strict=True
-    ):
-        margin = dims.maximum(size - x.shape[axis], 0) // 2
-        pads[axis] = margin, margin
-    return layer.b.pad(x, pads, value=fill)
-
-
-@keras_layer("Resizing", ignore=["bounding_box_format"])
-def resizing(layer: Layer, x: Value) -> Value:
-    b, config = layer.b, layer.config
-    config.choice("fill_mode", "constant")
-    fill = float(config.get("fill_value", 0))
-    x = as_float(layer, x) if layer.version < 3 else x
-    if config.get("crop_to_aspect_ratio"):
-        x = _centre(layer, x, _proportional_crop(layer, x))
-    if config.get("pad_to_aspect_ratio"):
-        x = _padded_to_proportions(layer, x, fill)
-    interpolation = config.choice("interpolation", *_MODES)
-    y = _resize(layer, x, _target(layer), interpolation, bool(config.get("antialias")))
+def resize(
+    layer: Layer,
+    x: Value,
+    layout: str,
+    size: Sequence[Dim],
+    interpolation: str,
+    antialias: bool,
+    crop_to_aspect_ratio: bool,
+    fill: float | None,
+) -> Value:
+    """`keras.ops.image.resize`, which keeps the type of x. With a fill, it pads to proportions."""
+    b = layer.b
+    if crop_to_aspect_ratio:
+        x = _centre(layer, x, layout, _proportional_crop(x, layout, size))
+    if fill is not None:
+        wanted = zip(spatial_axes(layout), _proportional_size(x, layout, size), strict=True)
+        margins = {axis: dims.maximum(cells - x.shape[axis], 0) // 2 for axis, cells in wanted}
+        x = b.pad(x, {axis: (margin, margin) for axis, margin in margins.items()}, value=fill)
+    y = resample(layer, x, layout, size, interpolation, antialias)
     if x.dtype.is_integer and y.dtype.is_float:
         limits = np.iinfo(x.dtype.numpy)
         y = b.emit(ops.Clip(b.emit(ops.Round(y)), float(limits.min), float(limits.max)))
     return b.cast(y, x.dtype)
 
 
+@keras_layer("Resizing", ignore=["bounding_box_format"])
+def resizing(layer: Layer, x: Value) -> Value:
+    config, x = layer.config, as_float(layer, x) if layer.version < 3 else x
+    config.choice("fill_mode", "constant")
+    method = config.choice("interpolation", *RESIZE_METHODS), bool(config.get("antialias"))
+    crops, pads = (bool(config.get(f"{way}_to_aspect_ratio")) for way in ("crop", "pad"))
+    fill, layout = float(config.get("fill_value", 0)), layout_of(layer, x)
+    return resize(layer, x, layout, _target(layer), *method, crops, fill if pads else None)
+
+
 def _fitted(layer: Layer, x: Value, crop: Sequence[Dim]) -> Value:
-    resized = _resize(layer, _centre(layer, x, crop), _target(layer), "bilinear")
+    layout = layout_of(layer, x)
+    resized = resample(layer, _centre(layer, x, layout, crop), layout, _target(layer), "bilinear")
     return layer.b.cast(resized, x.dtype)
 
 
 @keras_layer("CenterCrop", ignore=["bounding_box_format"])
 def center_crop(layer: Layer, x: Value) -> Value:
     """Keras enlarges an image that is too small."""
-    x, target = as_float(layer, x), _target(layer)
-    margins = (size - wanted for size, wanted in zip(_image_size(layer, x), target, strict=True))
+    x, layout, target = as_float(layer, x), layout_of(layer, x), _target(layer)
+    margins = (size - wanted for size, wanted in zip(_image_size(x, layout), target, strict=True))
     fits = dims.minimum(dims.maximum(dims.minimum(*margins) + 1, 0), 1)
     if fits == 1:
-        return _centre(layer, x, target)
+        return _centre(layer, x, layout, target)
     # With free sizes, `fits` is 0 or 1 at run time. Resizing a crop that fits changes nothing.
-    crops = zip(target, _proportional_crop(layer, x), strict=True)
+    crops = zip(target, _proportional_crop(x, layout, target), strict=True)
     return _fitted(layer, x, [fits * large + (1 - fits) * small for large, small in crops])
 
 
 @keras_layer("RandomCrop", ignore=["bounding_box_format", "rng_type"])
 def random_crop(layer: Layer, x: Value) -> Value:
     require_inference(layer)
-    x = as_float(layer, x)
-    unchanged = _image_size(layer, x) == list(_target(layer))
+    x, layout, target = as_float(layer, x), layout_of(layer, x), _target(layer)
+    unchanged = _image_size(x, layout) == list(target)
     if unchanged or not layer.dialect.predates(*_CROPS_ONLY_IN_TRAINING_SINCE):
         return x
     if layer.version >= 3:
         raise UnsupportedError(
             "before Keras 3.8 it cropped off centre at inference; use CenterCrop"
         )
-    return _fitted(layer, x, _proportional_crop(layer, x))
+    return _fitted(layer, x, _proportional_crop(x, layout, target))

@@ -8,6 +8,8 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
+from irgraph.formulas.signals import mel_filters, squared_magnitude
+from irgraph.formulas.windows import Sweep, convolve
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import EPSILON, as_float
 from irgraph.ir import dims
@@ -26,8 +28,7 @@ _COSINE_WINDOWS = {"hann": 0.5, "hamming": 0.54}
 def _slide(b: Builder, x: Value, kernel: Value, stride: int, pads: Padding = "valid") -> Value:
     """The last axis as (frames, bins), through a (length, 1, bins) kernel."""
     signals = b.reshape(x, (dims.product(x.shape[:-1]), x.shape[-1], 1))
-    options: dict[str, Any] = {"strides": (stride,), "dilations": (1,), "pads": pads}
-    y = b.emit(ops.Conv(signals, kernel, layout="NTC", weight_layout="TIO", **options))
+    y = convolve(b, signals, kernel, Sweep("NTC", [stride], pads=pads))
     return b.reshape(y, (*x.shape[:-1], *y.shape[1:]))
 
 
@@ -76,8 +77,7 @@ def mel_spectrogram(layer: Layer, x: Value) -> Value:
     fft_length = config["fft_length"]
     sizes = config.get("sequence_length", fft_length), config["sequence_stride"], fft_length
     wide = b.cast(x, DType.F32) if x.dtype is DType.F16 else x
-    real, imaginary = short_time_transform(b, wide, *sizes, config["window"], center=True)
-    power = b.add(b.mul(real, real), b.mul(imaginary, imaginary))
+    power = squared_magnitude(b, short_time_transform(b, wide, *sizes, config["window"], True))
     if config["mag_exp"] != 2:
         power = b.binary(ops.Pow, power, config["mag_exp"] / 2)
     y = b.emit(ops.Dense(power, b.constant(_mel_filters(layer, fft_length // 2 + 1), wide.dtype)))
@@ -92,15 +92,11 @@ def mel_spectrogram(layer: Layer, x: Value) -> Value:
 
 
 def _mel_filters(layer: Layer, bins: int) -> Array:
-    """Triangles that are evenly spaced in mels, as a (bins, bands) matrix."""
     config = layer.config
-    bands, nyquist = config["num_mel_bins"], config["sampling_rate"] / 2
+    bands, rate = config["num_mel_bins"], config["sampling_rate"]
     if not 0 < bands <= MAX_MEL_BINS:
         raise UnsupportedError(f"the number of mel bins is limited to {MAX_MEL_BINS}")
-    low, high = np.log1p(np.array([config["min_freq"], config.get("max_freq", nyquist)]) / 700)
-    mels = np.log1p(np.linspace(0, nyquist, bins) / 700)
-    centres, spacing = np.linspace(low, high, bands + 2, retstep=True)
-    filters: Array = np.maximum(1 - np.abs(mels[:, None] - centres[1:-1]) / spacing, 0)
+    filters = mel_filters(bins, rate, bands, config["min_freq"], config.get("max_freq", rate / 2))
     filters[0] = 0
     return filters
 
@@ -131,7 +127,7 @@ def _spectrum(b: Builder, parts: Value, mode: str) -> Value:
     real, imaginary = b.split(parts, -1, 2)
     if mode == "angle":
         return b.emit(ops.Atan2(imaginary, real))
-    power = b.add(b.mul(real, real), b.mul(imaginary, imaginary))
+    power = squared_magnitude(b, (real, imaginary))
     if mode == "psd":
         # Every bin but the first and the last also stands for its mirror image.
         return b.mul(

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from irgraph.errors import UnsupportedError
+from irgraph.formulas.statistics import any_true
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
-from irgraph.frontends.keras.layers.common import reduce_mask
 from irgraph.frontends.keras.layers.recurrent import passes_mask_on
 from irgraph.frontends.keras.model.trees import flatten, map_leaves
 from irgraph.ir.graph import Value
@@ -36,7 +36,7 @@ def time_distributed(layer: Layer, inputs: Any) -> Any:
             return split(own)
         per_step = mask
         while per_step and per_step.rank > 2:
-            per_step = reduce_mask(b, per_step)
+            per_step = any_true(b, per_step, [-1])
         return per_step
 
     # A flag for each step is no mask to the inner layer, which sees one step at a time.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.formulas.signals import squared_magnitude
 from irgraph.frontends.tensorflow.convert.converters import find_converter, tf_op
 from irgraph.frontends.tensorflow.convert.operation import Complex, TFOp
 from irgraph.frontends.tensorflow.model.nodes import ForeignType
@@ -63,10 +64,6 @@ def cast(op: TFOp, b: Builder, z: Complex) -> Value | Complex:
 @tf_op("Conj", complex=True)
 def conjugate(op: TFOp, b: Builder, z: Complex) -> Complex:
     return Complex(z.real, b.emit(ops.Neg(z.imaginary)))
-
-
-def squared_magnitude(b: Builder, z: Complex) -> Value:
-    return b.add(b.mul(z.real, z.real), b.mul(z.imaginary, z.imaginary))
 
 
 @tf_op("ComplexAbs", complex=True)

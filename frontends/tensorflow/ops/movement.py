@@ -6,12 +6,10 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError
-from irgraph.frontends.common.operands import MAX_LISTED
+from irgraph.formulas import movement
 from irgraph.frontends.tensorflow.convert.converters import tf_op
-from irgraph.frontends.tensorflow.convert.operation import TFOp
-from irgraph.ir.axes import (
-    normalize_axis,
-)
+from irgraph.frontends.tensorflow.convert.operation import MAX_LISTED, TFOp
+from irgraph.frontends.tensorflow.convert.sizes import partial_sizes
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
@@ -60,20 +58,45 @@ def split(op: TFOp, b: Builder, axis: Value, x: Value) -> list[Value]:
 
 @tf_op("SplitV")
 def split_unevenly(op: TFOp, b: Builder, x: Value, size_splits: Value, axis: Value) -> list[Value]:
-    position, sizes = op.axis(axis, x.rank), op.sizes(size_splits)
+    sizes = op.sizes(size_splits)
     if len(sizes) != _output_count(op, "num_split") or sizes.count(-1) > 1:
         raise ModelError(f"size_splits does not fit: {list(sizes)}")
-    rest = x.shape[position] - sum(size for size in sizes if size != -1)
-    return b.split(x, position, [rest if size == -1 else size for size in sizes])
+    return movement.split(b, x, op.integer(axis), sizes)
+
+
+def _entries(b: Builder, vector: Value) -> list[Value]:
+    """The elements as int64 scalars: constants and sizes wherever they are known."""
+    if vector.rank != 1 or not isinstance(vector.shape[0], int) or vector.shape[0] > MAX_LISTED:
+        raise ModelError(f"a slice needs a short list of bounds, not {vector.type}")
+    return [
+        b.cast(b.index(vector, 0, index), DType.I64) if size is None else b.sizes(size)
+        for index, size in enumerate(partial_sizes(vector))
+    ]
+
+
+@tf_op("Slice")
+def plain_slice(op: TFOp, b: Builder, x: Value, begin: Value, size: Value) -> Value:
+    return movement.block(b, x, _entries(b, begin), _entries(b, size), op.size)
+
+
+@tf_op("StridedSlice")
+def strided_slice(
+    op: TFOp, b: Builder, x: Value, begin: Value, end: Value, strides: Value
+) -> Value:
+    masks = {name: op.attribute(f"{name}_mask", 0) for name in movement.SLICE_MASKS}
+    cuts = zip(_entries(b, begin), _entries(b, end), op.integers(strides), strict=True)
+    key = movement.strided_key((slice(*cut) for cut in cuts), masks)
+    return movement.subscript(b, x, list(key), op.size)
+
+
+@tf_op("XlaDynamicUpdateSlice")
+def update_slice(op: TFOp, b: Builder, x: Value, update: Value, indices: Value) -> Value:
+    return movement.update_block(b, x, update, _entries(b, indices), op.size)
 
 
 @tf_op("Tile")
 def tile(op: TFOp, b: Builder, x: Value, multiples: Value) -> Value:
-    repeats = op.sizes(multiples)
-    pairs = list(zip(x.shape, repeats, strict=True))
-    if all(1 in pair for pair in pairs):
-        return b.broadcast_to(x, [size * count for size, count in pairs])
-    return b.emit(ops.Tile(x, repeats))
+    return movement.tile(b, x, op.sizes(multiples))
 
 
 def read_pairs(op: TFOp, table: Value, count: int) -> tuple[tuple[Dim, Dim], ...]:
@@ -87,11 +110,7 @@ def read_pairs(op: TFOp, table: Value, count: int) -> tuple[tuple[Dim, Dim], ...
 @tf_op("Pad", "PadV2")
 def pad(op: TFOp, b: Builder, x: Value, paddings: Value, fill: Value | None = None) -> Value:
     widths = dict(enumerate(read_pairs(op, paddings, x.rank)))
-    number = 0 if fill is None else ops.constant_scalar(fill)
-    if number is not None and (x.dtype.is_float or float(number) == number):
-        return b.pad(x, widths, value=float(number))
-    inside = b.pad(b.full(x.shape, 1), widths)
-    return b.where(b.less(0, inside), b.pad(x, widths), fill or 0)
+    return movement.pad_with(b, x, widths, fill) if fill else b.pad(x, widths)
 
 
 @tf_op("MirrorPad")
@@ -103,30 +122,29 @@ def mirror_pad(op: TFOp, b: Builder, x: Value, paddings: Value) -> Value:
 @tf_op("Reverse", "ReverseV2")
 def reverse(op: TFOp, b: Builder, x: Value, axes: Value) -> Value:
     flipped = np.flatnonzero(op.constant(axes)) if op.type == "Reverse" else op.integers(axes)
-    for axis in flipped:
-        x = b.slice(x, int(axis), step=-1)
-    return x
+    return movement.flip(b, x, map(int, flipped))
 
 
 @tf_op("ReverseSequence")
 def reverse_sequence(op: TFOp, b: Builder, x: Value, lengths: Value) -> Value:
-    axes = [
-        normalize_axis(a, x.rank) for a in (op.attribute("batch_dim", 0), op.attribute("seq_dim"))
-    ]
-    perm = [*axes, *(axis for axis in range(x.rank) if axis not in axes)]
-    steps = b.emit(ops.Range(x.shape[axes[1]]))
-    mirrored = b.sub(b.expand_dims(b.sub(b.cast(lengths, DType.I64), 1), 1), steps)
-    sources = b.expand_dims(b.where(b.less(mirrored, 0), steps, mirrored), -1)
-    result = b.emit(ops.GatherND(b.transpose(x, perm), sources, batch_rank=1))
-    return b.transpose(result, map(perm.index, range(x.rank)))
+    axes = op.attribute("seq_dim"), op.attribute("batch_dim", 0)
+    return movement.reverse_sequence(b, x, lengths, *axes)
 
 
 @tf_op("Roll")
 def roll(op: TFOp, b: Builder, x: Value, shifts: Value, axes: Value) -> Value:
     for index, axis in enumerate(op.integers(axes)):
-        size = x.shape[normalize_axis(axis, x.rank)]
-        shift = b.index(b.reshape(shifts, [-1]), 0, index)
-        moved = op.size(b.binary(ops.Mod, shift, size))
-        if moved != 0:
-            x = b.concat(b.split(x, axis, [size - moved, moved])[::-1], axis)
+        x = movement.roll(b, x, b.index(b.reshape(shifts, [-1]), 0, index), axis)
     return x
+
+
+@tf_op("SpaceToBatchND", "BatchToSpaceND")
+def batch_blocks(op: TFOp, b: Builder, x: Value, block_shape: Value, borders: Value) -> Value:
+    kind = ops.SpaceToBatch if op.type.startswith("Space") else ops.BatchToSpace
+    blocks = op.integers(block_shape)
+    return b.emit(kind(x, blocks, read_pairs(op, borders, len(blocks))))
+
+
+@tf_op("SpaceToBatch", "BatchToSpace")
+def square_batch_blocks(op: TFOp, b: Builder, x: Value, borders: Value) -> Value:
+    return batch_blocks(op, b, x, b.sizes([op.attribute("block_size", 0)] * 2), borders)

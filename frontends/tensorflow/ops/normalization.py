@@ -1,13 +1,16 @@
-"""Batch and local response normalisation."""
+"""Softmax, and batch and local response normalisation."""
 
 from __future__ import annotations
 
 from irgraph import ops
+from irgraph.formulas import statistics
+from irgraph.formulas.attention import softmax
 from irgraph.frontends.tensorflow.convert.converters import tf_op
 from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.frontends.tensorflow.ops.windows import read_layout
 from irgraph.ir import dims
 from irgraph.ir.graph import Value
+from irgraph.ops.normalization import standardize
 from irgraph.transform.builder import Builder
 
 
@@ -23,14 +26,10 @@ def fused_batch_norm(
         y = b.emit(ops.BatchNorm(wide, scale, offset, mean, variance, axis=axis, epsilon=epsilon))
         return [b.cast(y, x.dtype), mean, variance]
     others = [other for other in range(x.rank) if other != axis]
-    centre = b.reduce(ops.ReduceMean, wide, others, keepdims=True)
-    centred = b.sub(wide, centre)
-    spread = b.reduce(ops.ReduceMean, b.mul(centred, centred), others, keepdims=True)
-    standard = b.div(centred, b.emit(ops.Sqrt(b.add(spread, epsilon))))
-    y = b.emit(ops.ScaleBias(standard, scale, offset, axis=axis))
+    y = b.emit(ops.ScaleBias(standardize(b, wide, others, epsilon), scale, offset, axis=axis))
+    centre, spread = b.reduce(ops.ReduceMean, wide, others), statistics.variance(b, wide, others)
 
     def updated(running: Value, batch: Value) -> Value:
-        batch = b.squeeze(batch, others)
         return batch if factor == 1 else b.add(b.mul(running, 1 - factor), b.mul(batch, factor))
 
     count = dims.product(x.shape[other] for other in others)
@@ -49,16 +48,18 @@ def global_batch_norm(
 
 @tf_op("LRN")
 def local_response_norm(op: TFOp, b: Builder, x: Value) -> Value:
-    # A radius beyond the channels reaches nothing more.
-    radius, channels = op.attribute("depth_radius", 5), x.shape[-1]
-    radius = min(radius, channels - 1) if isinstance(channels, int) else radius
-    return b.emit(
-        ops.LRN(
-            x,
-            layout="NHWC",
-            size=2 * radius + 1,
-            alpha=op.attribute("alpha", 1.0),
-            beta=op.attribute("beta", 0.5),
-            bias=op.attribute("bias", 1.0),
-        )
-    )
+    defaults = {"bias": 1.0, "alpha": 1.0, "beta": 0.5}
+    scalars = (op.attribute(name, default) for name, default in defaults.items())
+    return statistics.local_response_norm(b, x, op.attribute("depth_radius", 5), *scalars)
+
+
+@tf_op("Softmax", "LogSoftmax")
+def shares(op: TFOp, b: Builder, logits: Value) -> Value:
+    return softmax(b, logits, -1, ops.Softmax if op.type == "Softmax" else ops.LogSoftmax)
+
+
+@tf_op("SoftmaxCrossEntropyWithLogits")
+def cross_entropy(op: TFOp, b: Builder, logits: Value, labels: Value) -> list[Value]:
+    surprise = b.emit(ops.Neg(b.emit(ops.LogSoftmax(logits, 1))))
+    loss = b.reduce(ops.ReduceSum, b.mul(labels, surprise), [1])
+    return [loss, b.sub(b.emit(ops.Softmax(logits, 1)), labels)]

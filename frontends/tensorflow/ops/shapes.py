@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from irgraph import ops
-from irgraph.errors import ModelError, UnsupportedError
+from irgraph.formulas import movement
 from irgraph.frontends.tensorflow.convert.converters import tf_op
 from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir import dims
-from irgraph.ir.axes import (
-    normalize_axis,
-)
-from irgraph.ir.dims import FreeSize
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType, broadcast_shapes
 from irgraph.transform.builder import Builder
@@ -56,17 +50,7 @@ def filled_like(op: TFOp, b: Builder, x: Value) -> Value:
 
 @tf_op("Range")
 def arange(op: TFOp, b: Builder, start: Value, limit: Value, delta: Value) -> Value:
-    from_zero = ops.constant_scalar(start) == 0
-    distance = limit if from_zero else b.sub(limit, start)
-    if start.dtype.is_float:
-        count = b.cast(b.emit(ops.Ceil(b.div(distance, delta))), DType.I64)
-    elif ops.constant_scalar(delta) == 1:
-        count = distance
-    else:
-        count = b.emit(ops.Neg(b.binary(ops.FloorDiv, b.emit(ops.Neg(distance)), delta)))
-    steps = b.cast(b.emit(ops.Range(op.size(b.maximum(count, 0)))), start.dtype)
-    steps = steps if ops.constant_scalar(delta) == 1 else b.mul(steps, delta)
-    return steps if from_zero else b.add(steps, start)
+    return movement.arange(b, start, limit, delta, op.size)
 
 
 @tf_op("LinSpace")
@@ -88,14 +72,4 @@ def expand_dims(op: TFOp, b: Builder, x: Value, axis: Value) -> Value:
 
 @tf_op("Squeeze")
 def squeeze(op: TFOp, b: Builder, x: Value) -> Value:
-    axes: Sequence[int] = op.attribute("squeeze_dims", ())
-    if axes:
-        if not all(dims.may_equal(x.shape[normalize_axis(axis, x.rank)], 1) for axis in axes):
-            raise ModelError(f"the axes {list(axes)} of {x.type} do not all have size 1")
-        return b.squeeze(x, axes)
-    if any(isinstance(size, FreeSize) and not dims.always_at_most(2, size) for size in x.shape):
-        raise UnsupportedError(
-            f"it drops every axis of size 1, so its rank depends on the free sizes of {x.type}; "
-            "give the input fixed sizes"
-        )
-    return b.reshape(x, [size for size in x.shape if size != 1])
+    return movement.squeeze(b, x, op.attribute("squeeze_dims", ()))

@@ -1,4 +1,4 @@
-"""Resizing and cropping of images."""
+"""Resizing and cropping of images, and their colours."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from irgraph import ops
-from irgraph.errors import ModelError, UnsupportedError
+from irgraph.errors import UnsupportedError
+from irgraph.formulas import images as formulas
 from irgraph.frontends.tensorflow.convert.converters import tf_op
 from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
-from irgraph.ops.resize import Coordinates, ResizeMode, emit_tabulated
+from irgraph.ops.resize import ResizeMode
 from irgraph.transform.builder import Builder
 from irgraph.transform.sizes import all_sizes
 
@@ -27,36 +28,28 @@ _KERNELS: dict[str, ResizeMode] = {
     "lanczos3": "lanczos3",
     "lanczos5": "lanczos5",
 }
+_MODES: dict[str, ResizeMode] = {
+    "ResizeArea": "area",
+    "ResizeBicubic": "cubic",
+    "ResizeBilinear": "linear",
+    "ResizeNearestNeighbor": "nearest",
+}
 
 
-def _coordinates(op: TFOp) -> Coordinates:
-    corners, centres = (
-        op.attribute(name, False) for name in ("align_corners", "half_pixel_centers")
-    )
-    if corners and centres:
-        raise ModelError("align_corners and half_pixel_centers exclude each other")
-    return "align_corners" if corners else "half_pixel" if centres else "asymmetric"
+@tf_op("RGBToHSV", "HSVToRGB")
+def convert_colours(op: TFOp, b: Builder, images: Value) -> Value:
+    return (formulas.rgb_to_hsv if op.type == "RGBToHSV" else formulas.hsv_to_rgb)(b, images)
 
 
-def _resize(op: TFOp, b: Builder, images: Value, size: Value, mode: ResizeMode) -> ops.Resize:
-    x = images if mode == "nearest" else b.cast(images, DType.F32)
-    return ops.Resize(
-        x, layout="NHWC", sizes=op.sizes(size), mode=mode, coordinates=_coordinates(op)
-    )
-
-
-@tf_op("ResizeBilinear", "ResizeNearestNeighbor")
+@tf_op(*_MODES)
 def resize(op: TFOp, b: Builder, images: Value, size: Value) -> Value:
-    mode: ResizeMode = "linear" if op.type == "ResizeBilinear" else "nearest"
-    return b.emit(_resize(op, b, images, size, mode))
-
-
-@tf_op("ResizeBicubic")
-def resize_bicubic(op: TFOp, b: Builder, images: Value, size: Value) -> Value:
-    exact = _resize(op, b, images, size, "cubic")
-    if exact.coordinates != "half_pixel":
-        exact = replace(exact, cubic_a=-0.75, clamp=True)
-    return emit_tabulated(b, exact)
+    mode, sizes = _MODES[op.type], op.sizes(size)
+    corners = op.attribute("align_corners", False)
+    if mode == "area" and corners:
+        x = b.cast(images, DType.F32)
+        return _CornerAlignedArea(x, layout="NHWC", sizes=sizes, mode=mode).decompose(b)
+    centres = mode == "area" or op.attribute("half_pixel_centers", False)
+    return formulas.resize(b, images, sizes, mode, formulas.coordinates_of(corners, centres))
 
 
 class _CornerAlignedArea(ops.Resize, abstract=True):
@@ -71,26 +64,17 @@ class _CornerAlignedArea(ops.Resize, abstract=True):
         return b.sub(b.pad(share_before, {1: (0, 1)}, value=1), b.pad(share_before, {1: (1, 0)}))
 
 
-@tf_op("ResizeArea")
-def resize_area(op: TFOp, b: Builder, images: Value, size: Value) -> Value:
-    area = _resize(op, b, images, size, "area")
-    if area.coordinates == "align_corners":
-        return _CornerAlignedArea(area.x, **area.attributes).decompose(b)
-    return b.emit(replace(area, coordinates="half_pixel"))
-
-
 @tf_op("ScaleAndTranslate")
 def scale_and_translate(
     op: TFOp, b: Builder, images: Value, size: Value, scale: Value, translation: Value
 ) -> Value:
-    plain = _resize(op, b, images, size, op.choice("kernel_type", _KERNELS, "lanczos3"))
+    x, mode = b.cast(images, DType.F32), op.choice("kernel_type", _KERNELS, "lanczos3")
+    plain = ops.Resize(x, layout="NHWC", sizes=op.sizes(size), mode=mode)
     if op.constant(translation).any() or not _is_ratio(scale, size, plain):
         raise UnsupportedError(
             "only a plain resize is supported: no translation, and scale = out / in"
         )
-    return b.emit(
-        replace(plain, coordinates="half_pixel", antialias=op.attribute("antialias", True))
-    )
+    return b.emit(replace(plain, antialias=op.attribute("antialias", True)))
 
 
 def _is_ratio(scale: Value, size: Value, resize: ops.Resize) -> bool:

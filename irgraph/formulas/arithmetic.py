@@ -1,0 +1,109 @@
+"""Element-wise functions, under the names that TensorFlow and TFLite give them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from irgraph import ops
+from irgraph.ir.graph import Value
+from irgraph.transform.builder import Builder, Operand
+
+
+def emitting(kind: Callable[..., ops.Elementwise], *attributes: float) -> Callable[..., Value]:
+    """The formula that is one op."""
+    return lambda b, *operands: b.emit(kind(*operands, *attributes))
+
+
+absolute, exp, log, log1p, negative, sign, sqrt = map(
+    emitting, (ops.Abs, ops.Exp, ops.Log, ops.Log1p, ops.Neg, ops.Sign, ops.Sqrt)
+)
+
+
+def square(b: Builder, x: Value) -> Value:
+    return b.mul(x, x)
+
+
+def not_equal(b: Builder, x: Value, y: Operand) -> Value:
+    return b.emit(ops.Not(b.equal(x, y)))
+
+
+def is_nan(b: Builder, x: Value) -> Value:
+    return not_equal(b, x, x)
+
+
+def truncate(b: Builder, x: Value) -> Value:
+    """Round towards zero."""
+    return b.mul(sign(b, x), b.emit(ops.Floor(absolute(b, x)))) if x.dtype.is_float else x
+
+
+def _rounding(kind: type[ops.Unary]) -> Callable[[Builder, Value], Value]:
+    return lambda b, x: b.emit(kind(x)) if x.dtype.is_float else x
+
+
+def _asinh(b: Builder, x: Value) -> Value:
+    # log(|x| + sqrt(x * x + 1)), arranged so that nothing cancels near 0.
+    squared = square(b, x)
+    excess = b.div(squared, b.add(sqrt(b, b.add(squared, 1)), 1))
+    return b.mul(sign(b, x), log1p(b, b.add(absolute(b, x), excess)))
+
+
+def _relu6(b: Builder, x: Value) -> Value:
+    return b.emit(ops.Clip(x, 0.0, 6.0)) if x.dtype.is_float else b.minimum(b.maximum(x, 0), 6)
+
+
+def _power(b: Builder, x: Value, y: Value) -> Value:
+    return square(b, x) if y.rank == 0 and ops.constant_scalar(y) == 2 else b.binary(ops.Pow, x, y)
+
+
+def _unless_zero(b: Builder, guard: Value, result: Value) -> Value:
+    return b.where(b.equal(guard, 0), 0, result)
+
+
+UNARY: dict[str, Callable[[Builder, Value], Value]] = {
+    **{kind.mnemonic: emitting(kind) for kind in (ops.Sin, ops.Cos, ops.Tan, ops.Rsqrt, ops.Erf)},
+    **{kind.mnemonic: emitting(kind) for kind in (ops.Sinh, ops.Cosh, ops.Tanh, ops.Expm1)},
+    **{kind.mnemonic: emitting(kind) for kind in (ops.Asin, ops.Acos, ops.Atan, ops.Sigmoid)},
+    **{kind.mnemonic: emitting(kind) for kind in (ops.Elu, ops.Selu, ops.Softplus, ops.Softsign)},
+    **{kind.mnemonic: _rounding(kind) for kind in (ops.Floor, ops.Ceil, ops.Round)},
+    "abs": absolute,
+    "acosh": lambda b, x: log(b, b.add(x, sqrt(b, b.mul(b.sub(x, 1), b.add(x, 1))))),
+    "asinh": _asinh,
+    "atanh": lambda b, x: b.mul(b.sub(log1p(b, x), log1p(b, negative(b, x))), 0.5),
+    "erfc": lambda b, x: b.sub(1, b.emit(ops.Erf(x))),
+    "exp": exp,
+    "is_finite": lambda b, x: b.less(absolute(b, x), math.inf),
+    "is_inf": lambda b, x: b.equal(absolute(b, x), math.inf),
+    "is_nan": is_nan,
+    "log": log,
+    "log1p": log1p,
+    "logical_not": emitting(ops.Not),
+    "neg": negative,
+    "reciprocal": lambda b, x: b.div(1, x),
+    "relu": lambda b, x: b.emit(ops.Relu(x)) if x.dtype.is_float else b.maximum(x, 0),
+    "relu6": _relu6,
+    "sign": sign,
+    "sqrt": sqrt,
+    "square": square,
+}
+
+BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
+    **{kind.mnemonic: emitting(kind) for kind in (ops.Add, ops.Sub, ops.Mul, ops.Div)},
+    **{kind.mnemonic: emitting(kind) for kind in (ops.Maximum, ops.Minimum, ops.FloorDiv)},
+    **{kind.mnemonic: emitting(kind) for kind in (ops.Equal, ops.Less, ops.LessEqual, ops.Atan2)},
+    "div_no_nan": lambda b, x, y: _unless_zero(b, y, b.div(x, y)),
+    "floor_mod": emitting(ops.Mod),
+    "greater": lambda b, x, y: b.less(y, x),
+    "greater_equal": lambda b, x, y: b.emit(ops.LessEqual(y, x)),
+    "logical_and": emitting(ops.And),
+    "logical_or": emitting(ops.Or),
+    "mul_no_nan": lambda b, x, y: _unless_zero(b, y, b.mul(x, y)),
+    "not_equal": not_equal,
+    "pow": _power,
+    "squared_difference": lambda b, x, y: square(b, b.sub(x, y)),
+    "truncate_div": lambda b, x, y: truncate(b, b.div(x, y)),
+    "truncate_mod": lambda b, x, y: b.sub(x, b.mul(truncate(b, b.div(x, y)), y)),
+    "xdivy": lambda b, x, y: _unless_zero(b, x, b.div(x, y)),
+    "xlog1py": lambda b, x, y: _unless_zero(b, x, b.mul(x, log1p(b, y))),
+    "xlogy": lambda b, x, y: _unless_zero(b, x, b.mul(x, log(b, y))),
+}
