@@ -82,7 +82,7 @@ def _cut(b: Builder, x: Value, axis: int, cut: slice, size_of: SizeOf) -> Value:
 
 
 def strided_key(cuts: Iterable[slice], masks: Mapping[str, int]) -> Iterable[Subscript]:
-    """The subscript that a strided slice encodes, with a bit for each entry in each of its masks."""
+    """The subscript that a strided slice encodes. Each mask has a bit for each entry."""
     for bit, cut in enumerate(cuts):
         marks = {name for name in SLICE_MASKS if masks[name] >> bit & 1}
         start, stop = None if "begin" in marks else cut.start, None if "end" in marks else cut.stop

@@ -55,8 +55,10 @@ def _resize_as_tensorflow(
 ) -> Value:
     if preserve_aspect_ratio:
         raise UnsupportedError("resizing with preserve_aspect_ratio is not supported")
-    options = size, RESIZE_METHODS[method], "half_pixel", antialias
-    return _on_batch(b, images, _LAST, lambda x: formulas.resize(b, x, *options))
+    options = size, RESIZE_METHODS[method]
+    return _on_batch(
+        b, images, _LAST, lambda x: formulas.resize(b, x, *options, antialias=antialias)
+    )
 
 
 @define("ops.image.resize")

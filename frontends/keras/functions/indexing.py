@@ -40,10 +40,10 @@ def _entry(b: Builder, entry: Any) -> movement.Subscript:
         # tf.keras stores a slice as a dictionary.
         entry = slice(entry["start"], entry["stop"], entry["step"])
     if isinstance(entry, slice):
-        ends = (
-            end if end is None else b.sizes(as_size(b, end)) for end in (entry.start, entry.stop)
+        start, stop = (
+            x if x is None else b.sizes(as_size(b, x)) for x in (entry.start, entry.stop)
         )
-        return slice(*ends, 1 if entry.step is None else as_int(b, entry.step))
+        return slice(start, stop, 1 if entry.step is None else as_int(b, entry.step))
     if entry is None or entry is ...:
         return None if entry is None else ...
     if as_tensor(b, entry).dtype is DType.BOOL:
