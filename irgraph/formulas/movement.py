@@ -14,6 +14,7 @@ from irgraph.ir.dims import Dim, FreeSize
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
+from irgraph.transform.sizes import partial_sizes
 
 SizeOf: TypeAlias = Callable[[Value], Dim]
 """How a frontend makes a size of an integer scalar. It may refuse one that depends on data."""
@@ -22,6 +23,17 @@ Subscript: TypeAlias = Value | slice | EllipsisType | None
 """What stands between two commas in `x[...]`. The bounds of a slice are int64 scalars or None."""
 
 SLICE_MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+_MAX_BOUNDS = 1 << 10
+
+
+def _entries(b: Builder, vector: Value) -> list[Value]:
+    """The elements as int64 scalars: constants and sizes wherever they are known."""
+    if vector.rank != 1 or not isinstance(vector.shape[0], int) or vector.shape[0] > _MAX_BOUNDS:
+        raise ModelError(f"a slice needs a short list of bounds, not {vector.type}")
+    return [
+        b.cast(b.index(vector, 0, index), DType.I64) if size is None else b.sizes(size)
+        for index, size in enumerate(partial_sizes(vector))
+    ]
 
 
 def from_the_start(b: Builder, index: Value, size: Dim) -> Value:
@@ -81,22 +93,25 @@ def _cut(b: Builder, x: Value, axis: int, cut: slice, size_of: SizeOf) -> Value:
     return b.slice(flip(b, x, [axis] if cut.step < 0 else []), axis, first, last, abs(cut.step))
 
 
-def strided_key(cuts: Iterable[slice], masks: Mapping[str, int]) -> Iterable[Subscript]:
+def strided_key(
+    b: Builder, begin: Value, end: Value, steps: Sequence[int], masks: Mapping[str, int]
+) -> Iterable[Subscript]:
     """The subscript that a strided slice encodes. Each mask has a bit for each entry."""
-    for bit, cut in enumerate(cuts):
+    entries = zip(_entries(b, begin), _entries(b, end), steps, strict=True)
+    for bit, (start, stop, step) in enumerate(entries):
         marks = {name for name in SLICE_MASKS if masks[name] >> bit & 1}
-        start, stop = None if "begin" in marks else cut.start, None if "end" in marks else cut.stop
         if marks & {"ellipsis", "new_axis"}:
             yield ... if "ellipsis" in marks else None
+        elif "shrink_axis" in marks:
+            yield start
         else:
-            yield cut.start if "shrink_axis" in marks else slice(start, stop, cut.step)
+            yield slice(None if "begin" in marks else start, None if "end" in marks else stop, step)
 
 
-def block(
-    b: Builder, x: Value, starts: Iterable[Value], lengths: Iterable[Value], size_of: SizeOf
-) -> Value:
-    """The cells from `starts` on, given as int64 scalars. The length -1 stands for all the rest."""
-    for axis, (whole, first, length) in enumerate(zip(x.shape, starts, lengths, strict=True)):
+def block(b: Builder, x: Value, starts: Value, lengths: Value, size_of: SizeOf) -> Value:
+    """The cells from `starts` on. The length -1 stands for all the rest."""
+    axes = zip(x.shape, _entries(b, starts), _entries(b, lengths), strict=True)
+    for axis, (whole, first, length) in enumerate(axes):
         start = size_of(first)
         # A free size is never meant as -1.
         if length.producer(ops.Sizes) is None:
@@ -105,12 +120,10 @@ def block(
     return x
 
 
-def update_block(
-    b: Builder, x: Value, update: Value, starts: Iterable[Value], size_of: SizeOf
-) -> Value:
+def update_block(b: Builder, x: Value, update: Value, starts: Value, size_of: SizeOf) -> Value:
     """x with a block replaced. One that would reach past an end is moved inside."""
-    pads = {}
-    for axis, (size, length, index) in enumerate(zip(x.shape, update.shape, starts, strict=True)):
+    pads, axes = {}, zip(x.shape, update.shape, _entries(b, starts), strict=True)
+    for axis, (size, length, index) in enumerate(axes):
         start = 0 if size == length else size_of(b.minimum(b.maximum(index, 0), size - length))
         pads[axis] = (start, size - length - start)
     return pad_with(b, update, pads, x)

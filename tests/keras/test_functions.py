@@ -133,9 +133,9 @@ def test_every_registered_operation_is_a_class_of_keras_or_an_alias():
     ("package", "call", "message"),
     [
         (keras, "ops.svd(x, compute_uv=False)", "no converter for ops.SVD"),
-        (keras, "ops.squeeze(s)", "free size that happens to be 1"),
+        (keras, "ops.squeeze(s)", "rank depends on the free sizes"),
         (keras, "ops.norm(x, 1, (1, 2))", "over one axis only"),
-        (keras, "ops.cumprod(s, 1)", "needs a fixed size"),
+        (keras, "ops.repeat(s, [1, 2], 1)", "needs a fixed size"),
         (tf_keras, "tf.math.lgamma(p)", "tf.math.lgamma is not supported"),
         (tf_keras, "tf.where(x[0, 0] > 0, x, y)", "rows in TensorFlow 1"),
         (tf_keras, "tf.tile(x, i[0, :3])", "computed from the data"),

@@ -136,11 +136,6 @@ def _as_dtype(b: Builder, item: Any) -> DType:
     return DType.of({"float": "float32", "int": "int32"}.get(item, item))
 
 
-def as_scalars(b: Builder, item: Any) -> list[Value]:
-    """Sizes, each as an int64 scalar."""
-    return [b.sizes(size) for size in as_shape(b, item)]
-
-
 def _as_tensors(b: Builder, items: Any) -> list[Value]:
     if not isinstance(items, list | tuple):
         raise TypeError("a list of tensors was expected")
@@ -156,7 +151,6 @@ Operand: TypeAlias = Annotated[Any, lambda b, item: item, narrowed]
 Tensors: TypeAlias = Annotated[Sequence[Value], _as_tensors]
 Size: TypeAlias = Annotated[Dim, as_size]
 Sizes: TypeAlias = Annotated[tuple[Dim, ...], as_shape]
-Scalars: TypeAlias = Annotated[Sequence[Value], as_scalars]
 Ints: TypeAlias = Annotated[tuple[int, ...], as_ints]
 Reals: TypeAlias = Annotated[tuple[float, ...], _several(_as_float)]
 

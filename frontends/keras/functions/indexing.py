@@ -10,8 +10,8 @@ from irgraph.errors import UnsupportedError
 from irgraph.formulas import indexing, movement
 from irgraph.frontends.keras.functions.arguments import (
     Indices,
-    Scalars,
     Size,
+    Sizes,
     as_indices,
     as_int,
     as_size,
@@ -84,13 +84,22 @@ def _gather(
 define("tf.gather_nd(params)")(indexing.gather_nd)
 
 
+@define("tf.scatter_nd")
+def _scatter(b: Builder, indices: Indices, updates: Value, shape: Sizes) -> Value:
+    return indexing.scatter_sum(b, indices, updates, shape)
+
+
+define("tf.tensor_scatter_nd_update(tensor)")(indexing.scatter_update)
+define("tf.reverse_sequence(input, seq_lengths, seq_axis, batch_axis=0)")(movement.reverse_sequence)
+
+
 @define("ops.slice tf.slice(input_, begin, size)")
-def _slice(b: Builder, inputs: Value, start_indices: Scalars, shape: Scalars) -> Value:
+def _slice(b: Builder, inputs: Value, start_indices: Indices, shape: Indices) -> Value:
     return movement.block(b, inputs, start_indices, shape, partial(as_size, b))
 
 
 @define("ops.slice_update")
-def _slice_update(b: Builder, inputs: Value, start_indices: Scalars, updates: Value) -> Value:
+def _slice_update(b: Builder, inputs: Value, start_indices: Indices, updates: Value) -> Value:
     block = b.cast(updates, inputs.dtype)
     return movement.update_block(b, inputs, block, start_indices, partial(as_size, b))
 

@@ -127,6 +127,11 @@ def _upper_triangle(b: Builder, x: Value, k: int = 0) -> Value:
     return linear.zeroed(b, x, b.less(linear.offsets(b, *x.shape[-2:]), k))
 
 
+@define("tf.diag")
+def _diagonal_matrix(b: Builder, diagonal: Value) -> Value:
+    return linear.diagonal_matrix(b, diagonal, 0, diagonal.shape[-1], diagonal.shape[-1], 0)
+
+
 define("tf.band_part(input)")(linear.band)
 define("ops.diagonal")(linear.diagonal)
 

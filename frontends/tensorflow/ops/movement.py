@@ -7,12 +7,11 @@ import numpy as np
 from irgraph import ops
 from irgraph.errors import ModelError
 from irgraph.formulas import movement
+from irgraph.frontends.common.operands import MAX_LISTED
 from irgraph.frontends.tensorflow.convert.converters import tf_op
-from irgraph.frontends.tensorflow.convert.operation import MAX_LISTED, TFOp
-from irgraph.frontends.tensorflow.convert.sizes import partial_sizes
+from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
-from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
 
 
@@ -64,19 +63,9 @@ def split_unevenly(op: TFOp, b: Builder, x: Value, size_splits: Value, axis: Val
     return movement.split(b, x, op.integer(axis), sizes)
 
 
-def _entries(b: Builder, vector: Value) -> list[Value]:
-    """The elements as int64 scalars: constants and sizes wherever they are known."""
-    if vector.rank != 1 or not isinstance(vector.shape[0], int) or vector.shape[0] > MAX_LISTED:
-        raise ModelError(f"a slice needs a short list of bounds, not {vector.type}")
-    return [
-        b.cast(b.index(vector, 0, index), DType.I64) if size is None else b.sizes(size)
-        for index, size in enumerate(partial_sizes(vector))
-    ]
-
-
 @tf_op("Slice")
 def plain_slice(op: TFOp, b: Builder, x: Value, begin: Value, size: Value) -> Value:
-    return movement.block(b, x, _entries(b, begin), _entries(b, size), op.size)
+    return movement.block(b, x, begin, size, op.size)
 
 
 @tf_op("StridedSlice")
@@ -84,14 +73,13 @@ def strided_slice(
     op: TFOp, b: Builder, x: Value, begin: Value, end: Value, strides: Value
 ) -> Value:
     masks = {name: op.attribute(f"{name}_mask", 0) for name in movement.SLICE_MASKS}
-    cuts = zip(_entries(b, begin), _entries(b, end), op.integers(strides), strict=True)
-    key = movement.strided_key((slice(*cut) for cut in cuts), masks)
+    key = movement.strided_key(b, begin, end, op.integers(strides), masks)
     return movement.subscript(b, x, list(key), op.size)
 
 
 @tf_op("XlaDynamicUpdateSlice")
 def update_slice(op: TFOp, b: Builder, x: Value, update: Value, indices: Value) -> Value:
-    return movement.update_block(b, x, update, _entries(b, indices), op.size)
+    return movement.update_block(b, x, update, indices, op.size)
 
 
 @tf_op("Tile")
