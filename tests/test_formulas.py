@@ -120,3 +120,11 @@ def test_a_converter_of_tensorflow_ops_leaves_keras_models_alone(tmp_path, monke
     monkeypatch.setattr(converters, "_CONVERTERS", dict(converters._converters()))
     irgraph.tf_op("Einsum")(lambda op, b, *inputs: pytest.fail("it is no TensorFlow node"))
     check_targets(save(model, tmp_path / "model.keras"), samples_of(model), without=REAL_RUNTIMES)
+
+
+def test_an_index_outside_its_axis_is_an_error_in_a_lambda(tmp_path):
+    x = tf_keras.Input((6,))
+    model = tf_keras.Model(x, tf_keras.layers.Lambda(lambda x: x[:, 5])(x))
+    model.layers[1].function = lambda x: x[:, 6]
+    with pytest.raises(irgraph.ModelError, match="the index 6 is outside an axis of size 6"):
+        irgraph.load(save(model, tmp_path / "model.h5"))

@@ -251,7 +251,7 @@ CONTRADICTIONS = [
     ("outside an axis of size 2", "StridedSlice", [IMAGE, [-3], [0], [1]], {"shrink_axis_mask": 1}),
     ("do not all have size 1", "Squeeze", [IMAGE], {"squeeze_dims": (0,)}),
     ("num must be between", "Unpack", [IMAGE], {"num": 2**40}),
-    ("fails on these inputs", "Einsum", [IMAGE], {"equation": "abcd"}),
+    ("does not fit 1 operands", "Einsum", [IMAGE], {"equation": "abcd,e->a"}),
 ]
 
 
