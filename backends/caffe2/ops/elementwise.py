@@ -8,14 +8,7 @@ from irgraph import ops
 from irgraph.backends.caffe2.emitter import Emitter
 from irgraph.backends.caffe2.net import DATA_TYPES, Blob
 from irgraph.backends.caffe2.ops.movement import broadcast
-from irgraph.backends.caffe2.table import (
-    ANY,
-    FLOAT,
-    FLOATS,
-    NUMBERS,
-    emits,
-    emits_matched,
-)
+from irgraph.backends.caffe2.table import ANY, FLOAT, FLOATS, NUMBERS, emits, emits_matched
 from irgraph.ir.graph import Value
 from irgraph.ir.op import Op
 from irgraph.ir.types import DType

@@ -12,12 +12,7 @@ from irgraph.porting.features import FeatureOrders
 from irgraph.porting.modules.module_layers import ModuleSite
 from irgraph.porting.modules.module_sites import ModuleModel
 from irgraph.porting.modules.sites import Flow
-from irgraph.porting.modules.source_sites import (
-    SourceModel,
-    SourceSite,
-    output_forms,
-    result_forms,
-)
+from irgraph.porting.modules.source_sites import SourceModel, SourceSite, output_forms, result_forms
 from irgraph.verification.comparison import Difference, compare_in_any_order
 
 _JUMP = 5
