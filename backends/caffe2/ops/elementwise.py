@@ -103,19 +103,10 @@ def _clip(op: ops.Clip, e: Emitter) -> Blob:
     return e.op("Clip", op.x, min=float(op.low), max=float(op.high))
 
 
-@emits(ops.LeakyRelu)
-def _leaky_relu(op: ops.LeakyRelu, e: Emitter) -> Blob:
-    return e.op("LeakyRelu", op.x, alpha=float(op.alpha))
-
-
-@emits(ops.Elu)
-def _elu(op: ops.Elu, e: Emitter) -> Blob:
-    return e.op("Elu", op.x, alpha=float(op.alpha))
-
-
-@emits(ops.HardSigmoid)
-def _hard_sigmoid(op: ops.HardSigmoid, e: Emitter) -> Blob:
-    return e.op("HardSigmoid", op.x, alpha=float(op.alpha), beta=float(op.beta))
+@emits(ops.LeakyRelu, ops.Elu, ops.HardSigmoid)
+def _with_factors(op: ops.Unary, e: Emitter) -> Blob:
+    factors = {name: float(factor) for name, factor in op.attributes.items()}
+    return e.op(type(op).__name__, op.x, **factors)
 
 
 @emits(ops.Gelu)
