@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 STAGES = ("frontends", "passes", "backends")
 
 LAYERS = [
-    "errors version dependencies",
+    "errors version dependencies records",
     "ir",
     "ops formats",
     "transform output",

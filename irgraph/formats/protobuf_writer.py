@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -23,6 +24,7 @@ _VARINT, _DELIMITED, _FIXED32 = 0, 2, 5
 _VARINTS_AT_ONCE = 1 << 16
 
 
+@lru_cache(1 << 10)
 def varint(number: int) -> bytes:
     """A negative number takes ten bytes, as an int64 does."""
     number = int(number) & (2**64 - 1)
@@ -50,46 +52,53 @@ def varints(numbers: ArrayLike) -> bytes:
 class Message:
     """Fields in the order in which they are added. Repeat a call for a repeated field."""
 
+    __slots__ = ("_parts", "_parts_size", "_tail")
+
     def __init__(self) -> None:
-        self._parts: list[bytearray | Tensor] = [bytearray()]
-        self.size = 0
+        self._parts: list[bytes | Tensor] = []
+        self._parts_size = 0
+        self._tail = bytearray()
+        """The bytes after the last tensor."""
+
+    @property
+    def size(self) -> int:
+        return self._parts_size + len(self._tail)
 
     def integer(self, field: int, *numbers: int) -> Self:
         for number in numbers:
-            self._append(varint(field << 3 | _VARINT) + varint(number))
+            self._tail += varint(field << 3 | _VARINT) + varint(number)
         return self
 
     def real(self, field: int, *numbers: float) -> Self:
         """Float32 fields."""
         for number in numbers:
-            self._append(varint(field << 3 | _FIXED32) + struct.pack("<f", number))
+            self._tail += varint(field << 3 | _FIXED32) + struct.pack("<f", number)
         return self
 
     def text(self, field: int, *strings: str | bytes) -> Self:
         for string in strings:
-            encoded = (
-                string.encode(errors="backslashreplace") if isinstance(string, str) else string
-            )
-            self._header(field, len(encoded))
-            self._append(encoded)
+            data = string.encode(errors="backslashreplace") if isinstance(string, str) else string
+            self._tail += varint(field << 3 | _DELIMITED) + varint(len(data)) + data
         return self
 
     def raw(self, field: int, tensor: Tensor) -> Self:
         """A tensor's bytes, which are also how packed floats are stored."""
-        self._header(field, tensor.nbytes)
+        self._tail += varint(field << 3 | _DELIMITED) + varint(tensor.nbytes)
         self._append(tensor)
         return self
 
     def nested(self, field: int, *messages: Message) -> Self:
         for message in messages:
-            self._header(field, message.size)
+            self._tail += varint(field << 3 | _DELIMITED) + varint(message.size)
             for part in message._parts:
                 self._append(part)
+            self._tail += message._tail
         return self
 
-    def chunks(self) -> Iterator[bytearray | memoryview]:
+    def chunks(self) -> Iterator[bytes | memoryview]:
         for part in self._parts:
             yield from part.chunks() if isinstance(part, Tensor) else (part,)
+        yield bytes(self._tail)
 
     def write(self, path: Path) -> None:
         with path.open("wb") as file:
@@ -98,15 +107,10 @@ class Message:
     def __bytes__(self) -> bytes:
         return b"".join(self.chunks())
 
-    def _header(self, field: int, length: int) -> None:
-        self._append(varint(field << 3 | _DELIMITED) + varint(length))
-
-    def _append(self, part: bytes | bytearray | Tensor) -> None:
-        if isinstance(part, Tensor):
-            self._parts += [part, bytearray()]
-            self.size += part.nbytes
-        else:
-            tail = self._parts[-1]
-            assert isinstance(tail, bytearray)
-            tail += part
-            self.size += len(part)
+    def _append(self, part: bytes | Tensor) -> None:
+        if isinstance(part, bytes):
+            self._tail += part
+            return
+        self._parts += bytes(self._tail), part
+        self._parts_size += len(self._tail) + part.nbytes
+        self._tail.clear()

@@ -110,7 +110,7 @@ def permutation_between(source: str, target: str) -> Permutation:
 
 
 def permute(items: Sequence[T], perm: Permutation) -> tuple[T, ...]:
-    return tuple(items[axis] for axis in perm)
+    return tuple([items[axis] for axis in perm])
 
 
 def invert(perm: Permutation) -> Permutation:

@@ -11,7 +11,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import accumulate
 from typing import Protocol, TypeAlias, TypeVar
 
@@ -34,6 +34,8 @@ __all__ = [
 
 T = TypeVar("T")
 
+# A model repeats the same few sums and quotients in every layer.
+_remembered = lru_cache(1 << 11)
 _TYPICAL_SIZE = 224
 DATA_DEPENDENT = "$"
 """Starts the name of a size that an op computes. It may be 0; any other symbol is at least 1."""
@@ -101,16 +103,10 @@ class FreeSize:
         return atom.name if isinstance(atom, _Symbol) else None
 
     def __add__(self, other: Dim) -> Dim:
-        return _polynomial([*self._terms, *_terms(other)])
+        return _sum(self, _plain(other))
 
     def __mul__(self, other: Dim) -> Dim:
-        if len(self._terms) * len(_terms(other)) > MAX_TERMS:
-            raise TooComplicatedError
-        return _polynomial(
-            (tuple(sorted(left + right, key=str)), a * b)
-            for left, a in self._terms
-            for right, b in _terms(other)
-        )
+        return _product(self, _plain(other))
 
     def __radd__(self, other: Dim) -> Dim:
         return self + other
@@ -128,10 +124,10 @@ class FreeSize:
         return -self + other
 
     def __floordiv__(self, other: Dim) -> Dim:
-        return _divide(self, other)
+        return _divide(self, _plain(other))
 
     def __rfloordiv__(self, other: Dim) -> Dim:
-        return _divide(other, self)
+        return _divide(_plain(other), self)
 
     def __mod__(self, other: Dim) -> Dim:
         return self - other * (self // other)
@@ -192,7 +188,8 @@ def minimum(*dims: Dim) -> Dim:
 
 def always_at_most(left: Dim, right: Dim) -> bool:
     """Whether `left <= right` is certain. False means "not known", not "greater"."""
-    return bounds(right - left)[0] >= 0
+    gap = right - left
+    return bounds(gap)[0] >= 0 if isinstance(gap, FreeSize) else gap >= 0
 
 
 def may_equal(left: Dim, right: Dim) -> bool:
@@ -220,6 +217,7 @@ def broadcast(left: Dim, right: Dim) -> Dim:
     return unify(left, right)
 
 
+@_remembered
 def bounds(dim: Dim, effort: int = _CANCELLED_QUOTIENTS) -> tuple[float, float]:
     """A lower and an upper bound, either of which may be infinite."""
     if isinstance(dim, int):
@@ -245,7 +243,7 @@ def bounds(dim: Dim, effort: int = _CANCELLED_QUOTIENTS) -> tuple[float, float]:
 
 def symbols(dim: Dim) -> frozenset[str]:
     """The names of the free sizes that `dim` depends on."""
-    return interpret(dim, _Symbols())
+    return interpret(dim, _Symbols()) if isinstance(dim, FreeSize) else frozenset()
 
 
 def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
@@ -282,6 +280,26 @@ def interpret(dim: Dim, algebra: SizeAlgebra[T]) -> T:
         return reduce(algebra.multiply, factors)
 
     return reduce(algebra.add, (of_term(*term) for term in _terms(dim)))
+
+
+def _plain(dim: Dim) -> Dim:
+    return dim if isinstance(dim, FreeSize) else int(dim)
+
+
+@_remembered
+def _sum(left: FreeSize, right: Dim) -> Dim:
+    return _polynomial([*left._terms, *_terms(right)])
+
+
+@_remembered
+def _product(left: FreeSize, right: Dim) -> Dim:
+    if len(left._terms) * len(_terms(right)) > MAX_TERMS:
+        raise TooComplicatedError
+    return _polynomial(
+        (tuple(sorted(first + second, key=str)), a * b)
+        for first, a in left._terms
+        for second, b in _terms(right)
+    )
 
 
 def _terms(dim: Dim) -> tuple[_Term, ...]:
@@ -332,6 +350,7 @@ def _polynomial(terms: Iterable[_Term]) -> Dim:
     return FreeSize(tuple(sorted(kept, key=lambda term: (-len(term[0]), *map(str, term[0])))))
 
 
+@_remembered
 def _divide(numerator: Dim, denominator: Dim) -> Dim:
     if isinstance(denominator, FreeSize):
         exact = _divide_exactly(numerator, denominator)

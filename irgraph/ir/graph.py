@@ -109,7 +109,10 @@ class Node:
     @property
     def is_dead(self) -> bool:
         # Other nodes use a data-dependent size by name, which no use count shows.
-        return not (any(value._users for value in self.results) or self.op.defined_symbols)
+        for value in self.results:
+            if value._users:
+                return False
+        return not self.op.defined_symbols
 
     def _set_op(self, op: Op) -> None:
         self._release_operands()
@@ -213,8 +216,9 @@ class Graph:
     ) -> Node:
         """Add a node, by default at the end. Its `types` are inferred unless given."""
         node = Node(op, origin)
-        node.results = tuple(Value(self, type, node) for type in types or result_types(op))
-        node._set_op(op)
+        node.results = tuple([Value(self, type, node) for type in types or result_types(op)])
+        for value in op.operands:
+            value._users[node] = None
         node._next = before or self._end
         node._previous = node._next._previous
         node._previous._next = node._next._previous = node
@@ -223,8 +227,9 @@ class Graph:
 
     def erase(self, node: Node) -> None:
         """Remove a node whose results nobody reads."""
-        if any(value._users for value in node.results):
-            raise IRError(f"cannot erase {node}: its result is still used")
+        for value in node.results:
+            if value._users:
+                raise IRError(f"cannot erase {node}: its result is still used")
         node._release_operands()
         node._previous._next, node._next._previous = node._next, node._previous
         node.erased = True
@@ -240,7 +245,7 @@ class Graph:
             raise IRError(f"a value of type {old.type} is replaced by one of type {new.type}")
         if new.node is not None:
             new.name = new.name or old.name
-            if not new._users and new.type != old.type:
+            if not new._users and new.type is not old.type and new.type != old.type:
                 shape = map(dims.unify, old.shape, new.shape)
                 new.type = TensorType(old.dtype, shape, merge_labels(old.type.axes, new.type.axes))
         for user in old.users:

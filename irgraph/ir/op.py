@@ -14,6 +14,7 @@ from irgraph.ir import dims
 from irgraph.ir.axes import Permutation, conflict
 from irgraph.ir.dims import Dim, FreeSize
 from irgraph.ir.types import Array, DType, TensorType
+from irgraph.records import cached
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Graph, Value
@@ -23,6 +24,9 @@ Move: TypeAlias = "Callable[[Value], Value]"
 
 STEP_WORK = 1 << 10
 """What one call of NumPy costs, in elements, however small its arrays are."""
+
+_Typing: TypeAlias = tuple[list[TensorType], tuple[TensorType, ...]]
+_TYPINGS: dict[tuple[object, ...], _Typing] = {}
 
 OPS: dict[str, type[Op]] = {}
 """Every op class by its name in the text form, those of plugins included."""
@@ -64,9 +68,12 @@ class Op:
     """Whether the op may be replaced by its value when all its operands are constants."""
     bounded: ClassVar[bool] = False
     """Whether moderate operands always give moderate results, unlike Exp, Div or a long sum."""
+    _is_built_in: ClassVar[bool] = True
+    """A built-in op holds only its fields, and its type rule reads only its operands' types."""
 
     def __init_subclass__(cls, *, abstract: bool = False, mnemonic: str = "") -> None:
         cls.mnemonic = mnemonic or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
+        cls._is_built_in = is_built_in(cls)
         if abstract:
             return
         taken = OPS.get(cls.mnemonic)
@@ -152,20 +159,16 @@ class Op:
     def attribute_fields(cls) -> tuple[str, ...]:
         return tuple(field.name for field in dataclasses.fields(cls) if not _is_operand(field))
 
-    @property
+    @cached
     def operands(self) -> tuple[Value, ...]:
-        # Asked for all the time, and `cached_property` takes a lock in Python 3.11.
-        found: tuple[Value, ...] | None = self.__dict__.get("_operands")
-        if found is None:
-            listed: list[Value] = []
-            for name in self.operand_fields():
-                operand = getattr(self, name)
-                if isinstance(operand, tuple):
-                    listed.extend(operand)
-                elif operand is not None:
-                    listed.append(operand)
-            found = self.__dict__["_operands"] = tuple(listed)
-        return found
+        listed: list[Value] = []
+        for name in self.operand_fields():
+            operand = getattr(self, name)
+            if isinstance(operand, tuple):
+                listed.extend(operand)
+            elif operand is not None:
+                listed.append(operand)
+        return tuple(listed)
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -180,7 +183,15 @@ class Op:
                 changes[name] = tuple(map(function, operand))
             elif operand is not None:
                 changes[name] = function(operand)
-        return dataclasses.replace(self, **changes) if changes else self
+        if not changes:
+            return self
+        if not self._is_built_in:
+            return dataclasses.replace(self, **changes)
+        twin = object.__new__(type(self))
+        state = twin.__dict__
+        state.update(self.__dict__, **changes)
+        state.pop("operands", None)
+        return twin
 
     def require(self, condition: object, expectation: str) -> None:
         """State one part of the type rule."""
@@ -213,9 +224,10 @@ def _is_operand(field: dataclasses.Field[Any]) -> bool:
 
 def misordered_operands(op: Op) -> dict[str, str]:
     """The part of `required_axes` that the operands' labels contradict."""
+    required = op.required_axes()
     return {
         name: order
-        for name, order in op.required_axes().items()
+        for name, order in required.items()
         if len(axes := getattr(op, name).type.axes) == len(order) and conflict(axes, order)
     }
 
@@ -224,10 +236,30 @@ def result_types(op: Op) -> tuple[TensorType, ...]:
     """Apply the op's type rule, and check its operands' labels against it."""
     # The verifier asks again about ops that have not changed. A body can change in place.
     given = [value.type for value in op.operands]
-    known: tuple[list[TensorType], tuple[TensorType, ...]] | None = op.__dict__.get("_typed")
-    if known is None or known[0] != given or op.regions:
-        known = op.__dict__["_typed"] = given, _apply_type_rule(op)
+    known: _Typing | None = op.__dict__.get("_typed")
+    if op.regions:
+        return _apply_type_rule(op)
+    if known is None or known[0] != given:
+        known = op.__dict__["_typed"] = _typing(op, given)
     return known[1]
+
+
+def _typing(op: Op, given: list[TensorType]) -> _Typing:
+    """Layers repeat, and passes rebuild them, so most questions have been answered before."""
+    if not (op._is_built_in and 0 < len(given) < 16):
+        return given, _apply_type_rule(op)
+    state = op.__dict__
+    present = [state[name] is None for name in op.operand_fields()]
+    key = type(op), *given, *present, *[state[name] for name in op.attribute_fields()]
+    try:
+        return _TYPINGS[key]
+    except KeyError:
+        if len(_TYPINGS) > 1 << 12:
+            _TYPINGS.clear()
+        found = _TYPINGS[key] = given, _apply_type_rule(op)
+        return found
+    except TypeError:  # An attribute was given as a list.
+        return given, _apply_type_rule(op)
 
 
 def _apply_type_rule(op: Op) -> tuple[TensorType, ...]:
@@ -243,10 +275,10 @@ def _apply_type_rule(op: Op) -> tuple[TensorType, ...]:
 
 def free_sizes(op: Op) -> Iterator[FreeSize]:
     """The free sizes among the op's attributes."""
-    pending = list(op.attributes.values())
+    pending = [getattr(op, name) for name in op.attribute_fields()]
     while pending:
         item = pending.pop()
-        if isinstance(item, FreeSize):
+        if type(item) is FreeSize:
             yield item
         elif isinstance(item, tuple):
-            pending.extend(item)
+            pending += item

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from irgraph.errors import IRError, UnsupportedError
 from irgraph.ir import dims
 from irgraph.ir.axes import LABELS, UNLABELLED, Permutation, conflict, permute
 from irgraph.ir.dims import Dim, FreeSize, Shape
+from irgraph.records import cached
 
 Array: TypeAlias = NDArray[Any]
 
@@ -50,7 +52,9 @@ class DType(Enum):
         self.is_integer = "int" in name
         self.is_number = self.is_float or self.is_integer
 
-    @property
+    __hash__ = object.__hash__  # That of `Enum` is written in Python.
+
+    @cached
     def bits(self) -> int:
         return {"bfloat16": 16, "string": 0}.get(self.value, 8 * self.numpy.itemsize)
 
@@ -89,7 +93,7 @@ class DType(Enum):
 _BY_NUMPY = {member.numpy: member for member in DType if member.numpy.name == member.value}
 
 
-@dataclass(frozen=True, init=False, repr=False, slots=True)
+@dataclass(frozen=True, init=False, repr=False)
 class TensorType:
     """An element type, a size for each axis, and a label (or "_") for each axis."""
 
@@ -115,26 +119,36 @@ class TensorType:
         object.__setattr__(self, "shape", sizes)
         object.__setattr__(self, "axes", axes or UNLABELLED * len(sizes))
 
-    @property
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TensorType, (self.dtype, self.shape, self.axes)
+
+    @cached
+    def _hash(self) -> int:
+        return hash((self.dtype, self.shape, self.axes))
+
+    @cached
     def rank(self) -> int:
         return len(self.shape)
 
-    @property
+    @cached
     def size(self) -> Dim:
         """The number of elements."""
         return dims.product(self.shape)
 
-    @property
+    @cached
     def static_shape(self) -> tuple[int, ...] | None:
         """The shape, unless a size is free."""
         sizes = tuple(size for size in self.shape if isinstance(size, int))
         return sizes if len(sizes) == self.rank else None
 
     def with_dtype(self, dtype: DType) -> TensorType:
-        return TensorType(dtype, self.shape, self.axes)
+        return shared_type(dtype, self.shape, self.axes)
 
     def with_axes(self, axes: str) -> TensorType:
-        return TensorType(self.dtype, self.shape, axes)
+        return shared_type(self.dtype, self.shape, axes)
 
     def with_sizes(self, sizes: dict[int, Dim]) -> TensorType:
         """The type with new sizes for the given axes."""
@@ -142,15 +156,19 @@ class TensorType:
         return TensorType(self.dtype, shape, self.axes)
 
     def permuted(self, perm: Permutation) -> TensorType:
-        return TensorType(self.dtype, permute(self.shape, perm), "".join(permute(self.axes, perm)))
+        return shared_type(self.dtype, permute(self.shape, perm), "".join(permute(self.axes, perm)))
 
     def agrees_with(self, other: TensorType) -> bool:
         """Whether both can describe one tensor: a label may be absent, and a size free."""
-        return self == other or (
-            self.dtype is other.dtype
-            and self.rank == other.rank
-            and all(map(dims.may_equal, self.shape, other.shape))
-            and not conflict(self.axes, other.axes)
+        return (
+            self is other
+            or self == other
+            or (
+                self.dtype is other.dtype
+                and self.rank == other.rank
+                and all(map(dims.may_equal, self.shape, other.shape))
+                and not conflict(self.axes, other.axes)
+            )
         )
 
     def __repr__(self) -> str:
@@ -159,6 +177,10 @@ class TensorType:
             for label, size in zip(self.axes, self.shape, strict=True)
         )
         return f"{self.dtype}[{','.join(entries)}]"
+
+
+shared_type = lru_cache(1 << 12)(TensorType)
+"""A model has many values and few types, so those that are equal are mostly one object."""
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:

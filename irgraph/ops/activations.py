@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +11,7 @@ from irgraph.ir.axes import Permutation
 from irgraph.ir.op import Env, Move
 from irgraph.ir.types import Array, TensorType
 from irgraph.ops.elementwise import Abs, Elementwise, Erf, Exp, Expm1, Floor, Log1p, Tanh, Unary
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
@@ -36,7 +36,7 @@ class Sigmoid(Unary):
         return np.asarray(1 / (1 + np.exp(-env[self.x])))
 
 
-@dataclass(frozen=True)
+@record
 class Clip(Unary):
     """x, held between `low` and `high`. Either may be infinite."""
 
@@ -50,7 +50,7 @@ class Clip(Unary):
         return raised if self.high == math.inf else b.minimum(raised, self.high)
 
 
-@dataclass(frozen=True)
+@record
 class LeakyRelu(Unary):
     """x where it is positive, and alpha * x elsewhere."""
 
@@ -62,7 +62,7 @@ class LeakyRelu(Unary):
         return b.emit(PRelu(self.x, b.like(self.alpha, self.x.dtype)))
 
 
-@dataclass(frozen=True)
+@record
 class PRelu(Elementwise, mnemonic="prelu"):
     """x where it is positive, and slope * x elsewhere. The slope broadcasts to x."""
 
@@ -82,7 +82,7 @@ class PRelu(Elementwise, mnemonic="prelu"):
         return b.add(positive, b.mul(b.sub(self.x, positive), self.slope))
 
 
-@dataclass(frozen=True)
+@record
 class Elu(Unary):
     """x where it is positive, and alpha * (exp(x) - 1) elsewhere."""
 
@@ -104,7 +104,7 @@ class Selu(Unary):
         return b.mul(b.emit(Elu(self.x, 1.6732632423543772)), 1.0507009873554805)
 
 
-@dataclass(frozen=True)
+@record
 class HardSigmoid(Unary):
     """clip(alpha * x + beta, 0, 1)."""
 
@@ -160,7 +160,7 @@ class Mish(Unary):
         return b.mul(self.x, b.emit(Tanh(b.emit(Softplus(self.x)))))
 
 
-@dataclass(frozen=True)
+@record
 class Gelu(Unary):
     """x times the normal distribution function of x, or that function's tanh approximation."""
 
@@ -178,7 +178,7 @@ class Gelu(Unary):
         return b.mul(b.mul(x, b.add(curve, 1)), 0.5)
 
 
-@dataclass(frozen=True)
+@record
 class Dropout(Unary):
     """The identity. Kept for targets that train; one draw serves a whole axis in `shared_axes`."""
 
@@ -192,7 +192,7 @@ class Dropout(Unary):
         return Dropout(move(self.x), self.rate, tuple(sorted(map(perm.index, self.shared_axes))))
 
 
-@dataclass(frozen=True)
+@record
 class FakeQuant(Unary):
     """Rounds to (q - zero_point) * scale for an integer q in [low, high]. Ties round up."""
 

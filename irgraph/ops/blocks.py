@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from irgraph.ir import dims
@@ -12,13 +11,14 @@ from irgraph.ir.dims import Dim
 from irgraph.ir.op import Op
 from irgraph.ir.types import TensorType
 from irgraph.ops.windows import Spatial
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
     from irgraph.transform.builder import Builder
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class _ChannelBlocks(Spatial, abstract=True):
     block: int
 
@@ -70,7 +70,7 @@ class SpaceToDepth(_ChannelBlocks):
         return self._regroup(b, sizes, *reversed(self._orders()))
 
 
-@dataclass(frozen=True)
+@record
 class SpaceToBatch(Op):
     """Pads the axes after the first, then makes each offset within a block a batch of its own."""
 
@@ -93,7 +93,7 @@ class SpaceToBatch(Op):
         return b.reshape(b.transpose(split, _offsets_first(count, split.rank)), shape)
 
 
-@dataclass(frozen=True)
+@record
 class BatchToSpace(Op):
     """The inverse of `SpaceToBatch`: `crops` cuts off what its pads added."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,13 +11,14 @@ from irgraph.ir import dims
 from irgraph.ir.dims import Dim, FreeSize
 from irgraph.ir.op import Env, Op
 from irgraph.ir.tensors import Tensor
-from irgraph.ir.types import Array, DType, TensorType
+from irgraph.ir.types import Array, DType, TensorType, shared_type
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
 
 
-@dataclass(frozen=True)
+@record
 class Constant(Op):
     """Fixed data. `weight` is the source's name for it, while it is at most rearranged."""
 
@@ -28,13 +28,13 @@ class Constant(Op):
     foldable = False
 
     def infer(self) -> TensorType:
-        return TensorType(self.data.dtype, self.data.shape)
+        return shared_type(self.data.dtype, self.data.shape)
 
     def evaluate(self, env: Env) -> Array:
         return self.data.load()
 
 
-@dataclass(frozen=True)
+@record
 class Sizes(Op):
     """An integer tensor whose elements, listed in row-major order, depend on free sizes."""
 
@@ -62,7 +62,7 @@ class Sizes(Op):
         return np.reshape(env.shape(self.elements), self.shape)
 
 
-@dataclass(frozen=True)
+@record
 class Range(Op):
     """The int64 vector 0, 1, ..., length - 1."""
 
@@ -75,7 +75,7 @@ class Range(Op):
         return np.arange(env.size(self.length))
 
 
-@dataclass(frozen=True)
+@record
 class BindSize(Op):
     """Makes a computed int64 scalar a free size named `symbol`. The result is a range that long."""
 

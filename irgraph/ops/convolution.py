@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -17,13 +17,14 @@ from irgraph.ir.op import Env
 from irgraph.ir.types import Array, TensorType
 from irgraph.ops.linear import check_vector
 from irgraph.ops.windows import Pads, Sliding, Window
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
     from irgraph.transform.builder import Builder
 
 
-@dataclass(frozen=True)
+@record
 class Convolution(Sliding, abstract=True):
     """What `Conv` and `ConvTranspose` share. `weight_layout` is any order of O, I and the axes."""
 
@@ -97,7 +98,7 @@ class Conv(Convolution):
         return self._finish(env, reduce(np.add, terms))
 
 
-@dataclass(frozen=True)
+@record
 class ConvTranspose(Convolution):
     """The transpose of `Conv`. The weight's I axis covers all groups, and its O axis one group.
 
@@ -194,7 +195,7 @@ def spread(b: Builder, x: Value, axis: int, stride: int) -> Value:
     return b.reshape(spaced, x.type.with_sizes({axis: size}).shape)
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Pool(Sliding, abstract=True):
     """Combines each window of each channel. A pad is narrower than the kernel."""
 
@@ -228,7 +229,7 @@ class MaxPool(Pool):
         return self._from_channels_last(self._combine(np.maximum, x, -np.inf))
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class AveragePool(Pool):
     """The mean of each window. Padding is left out, or counts as zeros with `count_pads`."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,12 +10,13 @@ import numpy as np
 from irgraph.ir import dims
 from irgraph.ir.op import Env, Op
 from irgraph.ir.types import Array, DType, TensorType
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
 
 
-@dataclass(frozen=True)
+@record
 class NonMaxSuppression(Op):
     """The int64 positions of the best boxes that do not overlap a better one, best first.
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -15,6 +14,7 @@ from irgraph.ir.axes import UNLABELLED, Permutation, merge_labels
 from irgraph.ir.dims import Dim, FreeSize
 from irgraph.ir.op import Env, Move, Op
 from irgraph.ir.types import Array, DType, TensorType, broadcast_shapes
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
@@ -38,7 +38,7 @@ class Elementwise(Op, abstract=True):
         return TensorType(dtype, shape, merge_labels(*(type.axes for type in types)))
 
 
-@dataclass(frozen=True)
+@record
 class Unary(Elementwise, abstract=True):
     """A function of one number. Without a NumPy `function`, it is given by its decomposition."""
 
@@ -106,6 +106,9 @@ class Sqrt(Unary):
 
 class Rsqrt(Unary):
     """1 / sqrt(x)."""
+
+    def evaluate(self, env: Env) -> Array:
+        return np.asarray(1 / np.sqrt(env[self.x]))
 
     def decompose(self, b: Builder) -> Value:
         return b.div(1, b.emit(Sqrt(self.x)))
@@ -219,7 +222,7 @@ class Not(Unary):
         return self.x.type
 
 
-@dataclass(frozen=True)
+@record
 class Cast(Unary):
     """Converts to `dtype`. Floats are truncated toward zero; any number but 0 is true."""
 
@@ -236,7 +239,7 @@ class Cast(Unary):
         return env[self.x] if self.dtype in (DType.I32, DType.I64) else None
 
 
-@dataclass(frozen=True)
+@record
 class Binary(Elementwise, abstract=True):
     """A function of two numbers. `on_sizes` computes it for free sizes, or gives None."""
 
@@ -424,7 +427,7 @@ class Or(Logical):
     function = np.logical_or
 
 
-@dataclass(frozen=True)
+@record
 class Where(Elementwise):
     """x where the condition holds, and y elsewhere."""
 

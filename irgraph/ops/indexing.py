@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +13,7 @@ from irgraph.ir.dims import Dim
 from irgraph.ir.op import Env, Move, Op
 from irgraph.ir.types import Array, DType, TensorType
 from irgraph.ops.constants import Range
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
@@ -32,7 +32,7 @@ class Copying(Op, abstract=True):
         return 0
 
 
-@dataclass(frozen=True)
+@record
 class _Lookup(Copying, abstract=True):
     x: Value
     indices: Value
@@ -42,7 +42,7 @@ class _Lookup(Copying, abstract=True):
         self.require(0 <= axis < self.x.rank, f"there is no axis {axis}")
 
 
-@dataclass(frozen=True)
+@record
 class Gather(_Lookup):
     """`numpy.take`: the axes of `indices` take the place of `axis`."""
 
@@ -68,7 +68,7 @@ class Gather(_Lookup):
         return Gather(move(self.x), self.indices, perm.index(self.axis))
 
 
-@dataclass(frozen=True)
+@record
 class GatherElements(_Lookup):
     """`numpy.take_along_axis`, where `indices` has the sizes of x on every other axis."""
 
@@ -93,7 +93,7 @@ class GatherElements(_Lookup):
         return b.emit(Gather(b.reshape(self.x, [-1]), flat))
 
 
-@dataclass(frozen=True)
+@record
 class GatherND(_Lookup):
     """The last axis of `indices` holds coordinates in x, after `batch_rank` shared axes."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from irgraph.ir.dims import Dim
 from irgraph.ir.op import Env, Op, result_types
 from irgraph.ir.types import Array, TensorType, broadcast_shapes
 from irgraph.ops.reductions import ReduceSum
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
@@ -28,7 +28,7 @@ def check_vector(op: Op, name: str, vector: Value | None, like: Value, size: Dim
     op.require(vector is None or vector.type.agrees_with(expected), f"{name} must be {expected}")
 
 
-@dataclass(frozen=True)
+@record
 class MatMul(Op, mnemonic="matmul"):
     """The product of the last two axes; the axes before them broadcast."""
 
@@ -54,7 +54,7 @@ class MatMul(Op, mnemonic="matmul"):
         return super().work() + self.multiply_adds() // speedup
 
 
-@dataclass(frozen=True)
+@record
 class Dense(Op):
     """An affine map of the last axis. The weight's order is "IO" or "OI"."""
 
@@ -110,7 +110,7 @@ def _among(letters: Iterable[str], others: str) -> str:
     return "".join(letter for letter in letters if letter in others)
 
 
-@dataclass(frozen=True)
+@record
 class Einsum(Op):
     """`numpy.einsum` with an explicit output, no ellipsis, and no letter twice in one term."""
 

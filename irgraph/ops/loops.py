@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from itertools import compress
 from typing import TYPE_CHECKING, Self
@@ -16,12 +16,13 @@ from irgraph.ir.dims import Dim
 from irgraph.ir.evaluation import run
 from irgraph.ir.op import Env, Op, graph_work
 from irgraph.ir.types import Array, TensorType
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Graph, Value
 
 
-@dataclass(frozen=True)
+@record
 class Scan(Op):
     """Runs `body` once for each position on axis 0 of the sequences; `Builder.scan` makes one.
 

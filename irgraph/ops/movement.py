@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
@@ -16,6 +16,7 @@ from irgraph.ir.op import Env, Move
 from irgraph.ir.types import Array, TensorType, broadcast_shapes
 from irgraph.ops.constants import Range
 from irgraph.ops.indexing import Copying, Gather
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
@@ -31,14 +32,14 @@ class Movement(Copying, abstract=True):
         return np.asarray(self.evaluate(env), object)
 
 
-@dataclass(frozen=True)
+@record
 class Rearrangement(Movement, abstract=True):
     """An op whose result holds each element of x once."""
 
     x: Value
 
 
-@dataclass(frozen=True)
+@record
 class Relabel(Rearrangement):
     """x with other axis labels. Nothing happens at run time."""
 
@@ -54,7 +55,7 @@ class Relabel(Rearrangement):
         return Relabel(move(self.x), "".join(permute(self.axes, perm)))
 
 
-@dataclass(frozen=True)
+@record
 class Reshape(Rearrangement):
     """The same elements, in row-major order, in another shape."""
 
@@ -93,7 +94,7 @@ def _spans(shape: Shape) -> Iterator[tuple[Dim, Dim]]:
         before = before * size
 
 
-@dataclass(frozen=True)
+@record
 class Transpose(Rearrangement):
     """Axis i of the result is axis perm[i] of x."""
 
@@ -113,7 +114,7 @@ class Transpose(Rearrangement):
         return order != sorted(order)
 
 
-@dataclass(frozen=True)
+@record
 class BroadcastTo(Movement):
     """x, repeated along its unit axes and new leading ones."""
 
@@ -133,7 +134,7 @@ class BroadcastTo(Movement):
         return BroadcastTo(move(self.x), permute(self.shape, perm))
 
 
-@dataclass(frozen=True)
+@record
 class Tile(Movement):
     """Whole copies of x side by side: `repeats` of them on each axis."""
 
@@ -152,7 +153,7 @@ class Tile(Movement):
         return Tile(move(self.x), permute(self.repeats, perm))
 
 
-@dataclass(frozen=True)
+@record
 class Concat(Movement):
     """The values joined along one axis."""
 
@@ -180,7 +181,7 @@ class Concat(Movement):
         return Concat(tuple(map(move, self.values)), perm.index(self.axis))
 
 
-@dataclass(frozen=True)
+@record
 class Slice(Movement):
     """Python's x[start:stop:step] on each of `axes`. A bound that is a free size is not negative.
 
@@ -242,7 +243,7 @@ def slice_extent(size: Dim, start: Dim | None, stop: Dim | None, step: int) -> t
     return (low if step > 0 else high), dims.maximum(dims.ceil_div(high - low, abs(step)), 0)
 
 
-@dataclass(frozen=True)
+@record
 class Pad(Copying):
     """Adds (before, after) cells on each axis, filled as by `numpy.pad`."""
 

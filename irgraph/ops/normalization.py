@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Self
 
@@ -14,13 +14,14 @@ from irgraph.ops.elementwise import Pow, Sqrt
 from irgraph.ops.linear import check_vector
 from irgraph.ops.reductions import ReduceMean
 from irgraph.ops.windows import Spatial
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
     from irgraph.transform.builder import Builder
 
 
-@dataclass(frozen=True)
+@record
 class _PerChannel(Op, abstract=True):
     x: Value
     axis: int = field(kw_only=True)
@@ -36,7 +37,7 @@ class _PerChannel(Op, abstract=True):
         return replace(self, x=move(self.x), axis=perm.index(self.axis))
 
 
-@dataclass(frozen=True)
+@record
 class ScaleBias(_PerChannel):
     """x * scale + bias, with one scale and one bias for each position on `axis`."""
 
@@ -50,7 +51,7 @@ class ScaleBias(_PerChannel):
         return b.add(b.mul(self.x, scale), bias)
 
 
-@dataclass(frozen=True)
+@record
 class BatchNorm(_PerChannel):
     """(x - mean) / sqrt(variance + epsilon) * scale + bias along `axis`, by stored statistics.
 
@@ -78,7 +79,7 @@ def standardize(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Va
     return b.div(centred, b.emit(Sqrt(b.add(variance, epsilon))))
 
 
-@dataclass(frozen=True)
+@record
 class LayerNorm(Op):
     """Standardises over all axes from `axis` on. Scale and bias have the shape of those axes."""
 
@@ -104,7 +105,7 @@ class LayerNorm(Op):
         return result if self.bias is None else b.add(result, self.bias)
 
 
-@dataclass(frozen=True)
+@record
 class GroupNorm(Spatial):
     """Standardises each group of channels of each sample, then scales and shifts each channel."""
 
@@ -130,7 +131,7 @@ class GroupNorm(Spatial):
         return b.emit(ScaleBias(result, self.scale, self.bias, axis=axis))
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class LRN(Spatial):
     """x / (bias + alpha * s) ** beta, where s sums the squares of `size` neighbouring channels.
 

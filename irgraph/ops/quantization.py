@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -12,13 +12,14 @@ from irgraph.ir.op import Move, Op
 from irgraph.ir.types import DType, TensorType
 from irgraph.ops.activations import Clip
 from irgraph.ops.elementwise import Round
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
     from irgraph.transform.builder import Builder
 
 
-@dataclass(frozen=True)
+@record
 class _OnGrid(Op, abstract=True):
     """`scale` and `zero_point` are scalars, or vectors along `axis`."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from irgraph.ir.axes import NTC
@@ -13,6 +12,7 @@ from irgraph.ir.types import DType, TensorType
 from irgraph.ops import activations as act
 from irgraph.ops.elementwise import Tanh
 from irgraph.ops.linear import Dense, check_vector
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
@@ -96,7 +96,7 @@ def recur(
     return (b.move_axis(history, 0, 1), *last)
 
 
-@dataclass(frozen=True)
+@record
 class Recurrent(Op, abstract=True):
     """What `RNN`, `GRU` and `LSTM` share. The results are h at each step, then the last states.
 
@@ -184,7 +184,7 @@ class RNN(Recurrent):
         return [activation(b, b.add(projected, b.emit(Dense(states[0], self.recurrent_weight))))]
 
 
-@dataclass(frozen=True)
+@record
 class _Gated(Recurrent, abstract=True):
     gate_activation: str = "sigmoid"
 
@@ -193,7 +193,7 @@ class _Gated(Recurrent, abstract=True):
         return self.gate_activation, self.activation
 
 
-@dataclass(frozen=True)
+@record
 class GRU(_Gated):
     """A gated recurrent unit.
 
@@ -218,7 +218,7 @@ class GRU(_Gated):
         return [gru_step(b, projected, states[0], *weights, self.reset_after, *self._functions())]
 
 
-@dataclass(frozen=True)
+@record
 class LSTM(_Gated):
     """A long short-term memory, without peepholes. Its states are h and c."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -14,13 +14,14 @@ from irgraph.ir.dims import Dim
 from irgraph.ir.op import Env, Move, Op
 from irgraph.ir.types import Array, DType, TensorType
 from irgraph.ops.elementwise import Exp, Log
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
     from irgraph.transform.builder import Builder
 
 
-@dataclass(frozen=True)
+@record
 class Reduce(Op, abstract=True):
     """Combines the numbers along `axes`, which are listed in rising order."""
 
@@ -89,7 +90,7 @@ class ReduceMin(Reduce):
     bounded = True
 
 
-@dataclass(frozen=True)
+@record
 class AlongAxis(Op, abstract=True):
     """An op that treats each line along `axis` alone."""
 
@@ -154,7 +155,7 @@ def _below_peak(b: Builder, op: AlongAxis) -> Value:
     return b.sub(op.x, b.emit(ReduceMax(op.x, (op.axis,))))
 
 
-@dataclass(frozen=True)
+@record
 class CumSum(AlongAxis, mnemonic="cumsum"):
     """Running sums: from the end if `reverse`, and without the element itself if `exclusive`."""
 
@@ -169,7 +170,7 @@ class CumSum(AlongAxis, mnemonic="cumsum"):
         return np.moveaxis(sums[::step], 0, self.axis)
 
 
-@dataclass(frozen=True)
+@record
 class TopK(Op):
     """The k greatest elements of the last axis, in falling order, and their int64 positions.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from irgraph.ir import dims
@@ -16,6 +15,7 @@ from irgraph.ops.indexing import Gather
 from irgraph.ops.linear import MatMul
 from irgraph.ops.reductions import ReduceSum
 from irgraph.ops.windows import Spatial
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
@@ -29,7 +29,7 @@ Coordinates: TypeAlias = Literal["half_pixel", "asymmetric", "align_corners"]
 _CUBIC_TABLE = 1024
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Resize(Spatial):
     """Resamples the spatial axes to `sizes`.
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from irgraph.ir.op import Env, Op
 from irgraph.ir.types import Array, TensorType
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
 
 
-@dataclass(frozen=True)
+@record
 class Fourier(Op):
     """`numpy.fft.fft` or `ifft` of the last axis, from and to a real and an imaginary part."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from irgraph.ir.axes import channels_first, channels_last, permutation_between, 
 from irgraph.ir.dims import Dim, Shape
 from irgraph.ir.op import STEP_WORK, Op, result_types
 from irgraph.ir.types import Array, TensorType
+from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
@@ -25,7 +26,7 @@ Padding: TypeAlias = Pads | Literal["same", "valid"]
 """Explicit pads; TensorFlow's "same", which depends on the input's size; or none at all."""
 
 
-@dataclass(frozen=True)
+@record
 class Window:
     """How a kernel slides along one axis."""
 
@@ -57,7 +58,7 @@ class Window:
         return (most // 2, most - most // 2) if most // 2 == least // 2 else None
 
 
-@dataclass(frozen=True)
+@record
 class Spatial(Op, abstract=True):
     """An op on a batch of sequences, images or volumes, with channels first or last.
 
@@ -95,7 +96,7 @@ class Spatial(Op, abstract=True):
         return array.transpose(permutation_between(channels_last(array.ndim), self.layout))
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Sliding(Spatial, abstract=True):
     """An op that reads a window for each output position."""
 

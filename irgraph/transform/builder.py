@@ -67,7 +67,8 @@ class Builder:
         folded = fold(op, types, self.graph.allowance)
         if folded is None:
             return self._insert(op, types).results
-        return tuple(self._insert(*pair).result for pair in zip(folded, zip(types), strict=True))
+        pairs = zip(folded, types, strict=True)
+        return tuple([self._insert(each, (type,)).results[0] for each, type in pairs])
 
     def _insert(self, op: Op, types: Sequence[TensorType]) -> Node:
         return self.graph.insert(op, self.anchor, self.origin, types)
@@ -80,8 +81,7 @@ class Builder:
             value = self.emit(ops.Constant(data, weight))
             return value if dtype is None else self.cast(value, dtype)
         if dtype is not None:
-            array = dtype.convert(data)
-            return self.emit(ops.Constant(Tensor(dtype, array.shape, lambda: array), weight))
+            return self.emit(ops.Constant(Tensor.holding(dtype, dtype.convert(data)), weight))
         array = np.asarray(data)
         if array.dtype.kind == "f" and not hasattr(data, "dtype"):
             array = array.astype(np.float32)
@@ -174,8 +174,9 @@ class Builder:
         return self.reshape(vector, (-1,) + (1,) * (rank - 1 - normalize_axis(axis, rank)))
 
     def transpose(self, x: Value, perm: Iterable[int]) -> Value:
-        positions = tuple(normalize_axis(axis, x.rank) for axis in perm)
-        unchanged = len(positions) == x.rank and is_identity(positions)
+        rank = x.rank
+        positions = tuple([normalize_axis(axis, rank) for axis in perm])
+        unchanged = len(positions) == rank and is_identity(positions)
         return x if unchanged else self.emit(ops.Transpose(x, positions))
 
     def reorder(self, x: Value, source: str, target: str) -> Value:

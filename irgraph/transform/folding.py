@@ -17,10 +17,11 @@ from irgraph.ir.allowance import Allowance
 from irgraph.ir.graph import Value
 from irgraph.ir.op import Env, Op, free_sizes
 from irgraph.ir.tensors import Tensor
-from irgraph.ir.types import Array, TensorType
-from irgraph.ops.constants import Constant, Sizes, constant_tensor, known_sizes
+from irgraph.ir.types import Array, DType, TensorType
+from irgraph.ops.constants import Constant, Sizes, known_sizes
 from irgraph.ops.movement import Rearrangement
 from irgraph.ops.quantization import Dequantize
+from irgraph.transform.blocks import take_from_result
 
 # A result may outgrow its operands, but not so far that a small file expands into a huge one.
 _ALWAYS_FOLDED_ELEMENTS = 1 << 18
@@ -38,40 +39,67 @@ _MAX_SIZE_TEXT = 1 << 11
 
 def fold(op: Op, types: Sequence[TensorType], allowance: Allowance) -> list[Op] | None:
     """A `Constant` or `Sizes` op for each result, or None if the op must wait for run time."""
+    tensors: dict[Value, Tensor] = {}
+    reads_sizes = False
+    for value in op.operands:
+        producer = value.node.op if value.node else None
+        if isinstance(producer, Constant):
+            tensors[value] = producer.data
+        elif isinstance(producer, Sizes):
+            reads_sizes = True
+        else:
+            return None
     if not op.foldable or op.defined_symbols or op.regions:
-        return None
-    operands = op.operands
-    if not all(value.node and isinstance(value.node.op, Constant | Sizes) for value in operands):
         return None
     shapes = [shape for type in types if (shape := type.static_shape) is not None]
     if len(shapes) != len(types) or any(free_sizes(op)):
         return None
-    tensors = {value: data for value in operands if (data := constant_tensor(value)) is not None}
-    if len(tensors) != len(set(operands)):
+    if reads_sizes:
         return _fold_sizes(op, types[0])
-    sources = tensors.values()
-    limit = max(_ALWAYS_FOLDED_ELEMENTS, _GROWTH_LIMIT * sum(tensor.size for tensor in sources))
-    if any(math.prod(size or 1 for size in shape) > limit for shape in shapes):
+    results = _fold_tensors(op, tensors, [type.dtype for type in types], shapes, allowance)
+    if results is None:
         return None
-    own_work = 1 + sum(map(math.prod, shapes)) + op.work()
-    if not isinstance(own_work, int):
-        return None  # A size that depends on the data could be anything.
-    steps = 1 + sum(tensor.depth for tensor in sources)
-    work = own_work + sum(tensor.work for tensor in sources if tensor.depth)
-    results = [
-        Tensor(type.dtype, shape, partial(_compute, op, tensors, index), steps, work)
-        for index, (type, shape) in enumerate(zip(types, shapes, strict=True))
-    ]
-    cost = sum(work if _is_eager(tensor) else own_work for tensor in results)
-    if not allowance.spend(cost, sources) and cost > _NEGLIGIBLE_WORK:
-        return None
-    recipe = op.mnemonic, *op.attributes.values(), *(tensors[value].identity for value in operands)
-    for index, tensor in enumerate(results):
-        tensor.identity = index, *recipe
-    results = [_computed(tensor) if _is_eager(tensor) else tensor for tensor in results]
-    if len(results) == 1 and (isinstance(op, Dequantize) or any(map(_stems_from_weight, operands))):
+    if len(results) == 1 and (isinstance(op, Dequantize) or any(map(_stems_from_weight, tensors))):
         results[0].formula = op
     return [Constant(tensor, _weight_name(op)) for tensor in results]
+
+
+def _fold_tensors(
+    op: Op,
+    tensors: dict[Value, Tensor],
+    dtypes: list[DType],
+    shapes: list[tuple[int, ...]],
+    allowance: Allowance,
+) -> list[Tensor] | None:
+    read, steps, earlier_work = 0, 1, 0
+    for source in tensors.values():
+        read += source.size
+        steps += source.depth
+        earlier_work += source.work if source.depth else 0
+    limit = max(_ALWAYS_FOLDED_ELEMENTS, _GROWTH_LIMIT * read)
+    if max([math.prod(filter(None, shape)) for shape in shapes]) > limit:
+        return None
+    sizes = list(map(math.prod, shapes))
+    own_work = 1 + sum(sizes) + op.work()
+    if not isinstance(own_work, int):
+        return None  # A size that depends on the data could be anything.
+    work = own_work + earlier_work
+    eager = [_is_eager(size, steps, work) for size in sizes]
+    cost = own_work * len(eager) + earlier_work * sum(eager)
+    if not allowance.spend(cost, tensors.values()) and cost > _NEGLIGIBLE_WORK:
+        return None
+    results = []
+    for index, (dtype, shape) in enumerate(zip(dtypes, shapes, strict=True)):
+        if eager[index]:
+            array = np.array(dtype.convert(_compute(op, tensors, index)))
+            results.append(Tensor.holding(dtype, array, work))
+            continue
+        tensor = Tensor(dtype, shape, partial(_compute, op, tensors, index), steps, work)
+        operands = (tensors[value].identity for value in op.operands)
+        tensor.identity = index, op.mnemonic, *op.attributes.values(), *operands
+        tensor._take = partial(take_from_result, op, tensors, shape)
+        results.append(tensor)
+    return results
 
 
 def _stems_from_weight(value: Value) -> bool:
@@ -89,17 +117,9 @@ def _compute(op: Op, tensors: dict[Value, Tensor], index: int) -> Array:
     return results[index] if isinstance(results, tuple) else results
 
 
-def _is_eager(tensor: Tensor) -> bool:
-    return (
-        (size := tensor.size) <= _EAGER_ELEMENTS
-        or tensor.depth > _DEFERRED_STEPS
-        or tensor.work > _DEFERRED_WORK_PER_ELEMENT * size
-    )
-
-
-def _computed(tensor: Tensor) -> Tensor:
-    array = np.array(tensor.load())
-    return Tensor(tensor.dtype, tensor.shape, lambda: array, work=tensor.work)
+def _is_eager(size: int, steps: int, work: int) -> bool:
+    is_costly = steps > _DEFERRED_STEPS or work > _DEFERRED_WORK_PER_ELEMENT * size
+    return size <= _EAGER_ELEMENTS or is_costly
 
 
 def _weight_name(op: Op) -> str:

@@ -106,41 +106,40 @@ def rule(function: RuleFunction) -> Rule:
 
 def rewrite(graph: Graph, rules: Iterable[RuleFunction]) -> None:
     """Apply rules until none matches, and remove the nodes that they leave unused."""
-    _Driver([rule(function) for function in rules]).run(graph)
+    _run(graph, _RulesByOp([rule(function) for function in rules]))
 
 
-class _Driver:
+class _RulesByOp(dict[type[Op], list[Rule]]):
     def __init__(self, rules: list[Rule]) -> None:
         self._rules = rules
-        self._by_root: dict[type[Op], list[Rule]] = {}
 
-    def run(self, graph: Graph) -> None:
-        worklist = _Worklist(graph)
-        budget = _REWRITES_PER_NODE * (len(graph) + 10)
-        while node := worklist.pop():
-            if node.is_dead:
-                _erase_dead(graph, [node], worklist)
-                continue
-            for region in node.op.regions:
-                self.run(region)
-            for candidate in self._rules_for(type(node.op)):
-                if _attempt(candidate, graph, node, worklist):
-                    budget -= 1
-                    if budget < 0:
-                        raise PassError(f"rule {candidate.name} never settles, at {node}")
-                    break
+    def __missing__(self, kind: type[Op]) -> list[Rule]:
+        self[kind] = [each for each in self._rules if issubclass(kind, each.roots)]
+        return self[kind]
 
-    def _rules_for(self, kind: type[Op]) -> list[Rule]:
-        if kind not in self._by_root:
-            self._by_root[kind] = [each for each in self._rules if issubclass(kind, each.roots)]
-        return self._by_root[kind]
+
+def _run(graph: Graph, rules: _RulesByOp) -> None:
+    worklist = _Worklist(n for n in graph if rules[type(n.op)] or n.is_dead or n.op.regions)
+    budget = _REWRITES_PER_NODE * (len(graph) + 10)
+    while node := worklist.pop():
+        if node.is_dead:
+            _erase_dead(graph, [node], worklist)
+            continue
+        for region in node.op.regions:
+            _run(region, rules)
+        for candidate in rules[type(node.op)]:
+            if _attempt(candidate, graph, node, worklist):
+                budget -= 1
+                if budget < 0:
+                    raise PassError(f"rule {candidate.name} never settles, at {node}")
+                break
 
 
 class _Worklist:
     """Nodes to look at, producers first."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._queue = deque(graph)
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self._queue = deque(nodes)
         self._queued = set(self._queue)
 
     def push(self, nodes: Sequence[Node]) -> None:
@@ -162,7 +161,9 @@ def _attempt(candidate: Rule, graph: Graph, node: Node, worklist: _Worklist) -> 
     """Offer a node to a rule, and say whether the graph changed."""
     b = Rewriter(graph, node)
     try:
-        replacement = candidate(node.op, b)
+        replacement = candidate._function(node.op, b)
+        if replacement is None and not b._created:
+            return False
         values = (replacement,) if isinstance(replacement, Value) else tuple(replacement or ())
         if not values or values == node.results:
             _erase_dead(graph, b._created, None)
