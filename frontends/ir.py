@@ -17,7 +17,7 @@ from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import free_sizes
 from irgraph.options import LoadOptions, input_type
 from irgraph.stages import Frontend, ModelInfo
-from irgraph.text.files import is_ir_file, load_ir, named_sidecar
+from irgraph.text.signature import is_ir_file
 from irgraph.transform.builder import Builder
 from irgraph.transform.dead_code import remove_dead_code
 from irgraph.transform.specialising import specialise
@@ -34,6 +34,8 @@ class IRFrontend(Frontend):
             options.allow_only(_SELECTIONS, "a Graph")
             graph = model.copy()
         else:
+            from irgraph.text.files import load_ir
+
             options.allow_only((*_SELECTIONS, "weights"), "an .ir file")
             graph = load_ir(model, options.weights)
         if options.inputs or options.outputs or options.consts:
@@ -41,6 +43,8 @@ class IRFrontend(Frontend):
         return graph
 
     def files(self, path: Path) -> Iterable[Path]:
+        from irgraph.text.files import named_sidecar
+
         name = named_sidecar(path)
         return [path.parent / name] if name else []
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 import stat
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -37,7 +36,7 @@ def staged_files(folder: Path) -> Iterator[Path]:
         _refuse_sources(folder)
         raise OutputError(f"cannot write to {folder}: it is not a folder; choose another output")
     missing = [path for path in (folder, *folder.parents) if not os.path.exists(path)]
-    workspace = folder / f".irgraph-{uuid.uuid4().hex}"
+    workspace = folder / f".irgraph-{os.urandom(16).hex()}"
     try:
         (workspace / "new").mkdir(parents=True)
         yield workspace / "new"

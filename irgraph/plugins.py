@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import importlib.util
 import os
 import sys
@@ -14,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
 
+from irgraph.entry_points import entry_points
 from irgraph.errors import UsageError
 
 Plugin: TypeAlias = str | os.PathLike[str]
@@ -40,10 +40,8 @@ def definitions() -> dict[str, Any]:
 
 @cache
 def _load_installed() -> None:
-    from importlib.metadata import entry_points
-
-    for entry in entry_points(group="irgraph.plugins"):
-        _load(entry.module)
+    for reference in entry_points("irgraph.plugins").values():
+        _load(reference.partition(":")[0].strip())
 
 
 def _load(plugin: str) -> None:
@@ -59,6 +57,8 @@ def _load(plugin: str) -> None:
 
 
 def _import_file(path: Path) -> ModuleType:
+    import hashlib
+
     # A name of its own, so that a user's passes.py or keras.py shadows nothing.
     name = f"irgraph_plugin_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
     if name in sys.modules:

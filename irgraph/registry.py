@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Callable, Iterator
-from functools import cache
 from importlib import import_module
 from typing import Any, Generic, TypeVar
 
+from irgraph.entry_points import entry_points
 from irgraph.errors import UsageError, did_you_mean
 from irgraph.stages import Backend, Frontend
 from irgraph.transform.rewriting import Pass
@@ -34,12 +34,12 @@ class Registry(Generic[T]):
         """Every name. Installed packages are searched only if the caller reads that far."""
         first = dict.fromkeys([*self._registered, *self._built_in()])
         yield from first
-        yield from (name for name in _entry_points(self._group) if name not in first)
+        yield from (name for name in entry_points(self._group) if name not in first)
 
     def __getitem__(self, name: str) -> T:
         if name in self._registered:
             return self._registered[name]
-        reference = self._built_in().get(name) or _entry_points(self._group).get(name)
+        reference = self._built_in().get(name) or entry_points(self._group).get(name)
         if reference is None:
             known = list(self.names())
             hint = did_you_mean(name, known, f"choose from {', '.join(known)}")
@@ -53,13 +53,6 @@ class Registry(Generic[T]):
     def _built_in(self) -> dict[str, str]:
         table: dict[str, str] = import_module(self._group).BUILT_IN
         return table
-
-
-@cache
-def _entry_points(group: str) -> dict[str, str]:
-    from importlib.metadata import entry_points
-
-    return {entry.name: entry.value for entry in entry_points(group=group)}
 
 
 FRONTENDS: Registry[type[Frontend]] = Registry("frontend", "irgraph.frontends")

@@ -27,8 +27,8 @@ class ResolveSamePadding(RewritePass):
         if op.pads == "valid":
             return b.emit(_unpadded(op, op.x))
         sizes = zip(op.windows, op.spatial_shape, strict=True)
-        fixed = tuple(pads for window, size in sizes if (pads := window.fixed_same_pads(size)))
-        if len(fixed) == len(op.windows):
+        fixed = tuple([pads for window, size in sizes if (pads := window.fixed_same_pads(size))])
+        if len(fixed) == len(op.strides):
             return b.emit(replace(op, pads=fixed))
         if self.automatic and all(w.dilation == 1 and w.kernel >= w.stride for w in op.windows):
             return None

@@ -1,6 +1,8 @@
 """Imports point one way. Those for typing and those inside functions count too."""
 
 import ast
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -11,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 STAGES = ("frontends", "passes", "backends")
 
 LAYERS = [
-    "errors version dependencies records",
+    "errors version dependencies records entry_points",
     "ir",
     "ops formats",
     "transform output",
@@ -110,3 +112,22 @@ def test_built_in_passes_use_only_the_public_api():
     used = {name for path in (ROOT / "passes").rglob("*.py") for name in imports_of(path)}
     ours = {name for name in used if name.startswith("irgraph") and ".passes." not in name}
     assert not ours - public
+
+
+def loaded_by(*words):
+    script = "import sys, irgraph.cli\ntry: irgraph.cli.main()\nfinally: print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return set(done.stdout.split())
+
+
+def test_the_version_loads_no_numpy():
+    assert "numpy" not in loaded_by("--version")
+
+
+def test_a_compilation_loads_only_its_own_stages(tmp_path):
+    model = ROOT / "examples" / "demo" / "shapes.keras"
+    loaded = loaded_by("compile", model, "--target", "onnx", "-o", tmp_path / "model.onnx")
+    ours = ("backends.caffe2", "backends.pytorch", "frontends.tensorflow", "text.parser", "porting")
+    slow = {"onnx", "google.protobuf", "networkx", "rich", "pydantic", "importlib.metadata"}
+    assert not loaded & {*slow, *(f"irgraph.{name}" for name in ours)}

@@ -58,6 +58,7 @@ def instance_attributes(kind):
 
 
 def members(path, kind):
+    dataclasses.is_dataclass(kind)  # A record is completed on its first use.
     if "__init__" in vars(kind) and kind not in MADE_BY_IRGRAPH:
         yield from parameters(path, kind)
     unlisted = UNLISTED.get(kind.__name__, set())

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError, UsageError
-from irgraph.ir.graph import Value
+from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import Op, is_built_in, result_types
 from irgraph.ir.types import DType
 from irgraph.registry import BACKENDS
@@ -69,10 +69,16 @@ class OpTable:
             return found
         raise UnsupportedError(self._reason(op, version))
 
+    def oldest_version(self, graph: Graph, version: int) -> int:
+        """The first version, from `version` on, that has an entry for each class of op."""
+        kinds = {type(node.op) for node in graph.walk()}
+        firsts = (min(entry.versions[0] for entry in self._entries[kind]) for kind in kinds)
+        return max([version, *firsts])
+
     def objection(self, op: Op, version: int = 0) -> str | None:
         """Why the op cannot be written as it stands, or None."""
         if type(op) in self._entries:
-            for type_ in (*(value.type for value in op.operands), *result_types(op)):
+            for type_ in (*[value.type for value in op.operands], *result_types(op)):
                 if type_.dtype not in self.stored:
                     return f"{self.target} cannot compute with {type_.dtype.value}"
         return None if self._find(op, version) else self._reason(op, version)
@@ -95,8 +101,10 @@ class OpTable:
         return [entry for entry in self._entries.get(type(op), ()) if dtype in entry.dtypes]
 
     def _find(self, op: Op, version: int) -> Entry | None:
-        for entry in self._entries_for(op, op.computing_dtype):
-            if version in entry.versions and (entry.when is None or entry.when(op)):
+        dtype = op.computing_dtype
+        for entry in self._entries.get(type(op), ()):
+            applies = dtype in entry.dtypes and version in entry.versions
+            if applies and (entry.when is None or entry.when(op)):
                 return entry
         return None
 

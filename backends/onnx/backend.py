@@ -59,5 +59,5 @@ class OnnxBackend(Backend):
         return [*pipeline.passes, *halving]
 
     def emit(self, graph: Graph) -> OnnxArtifact:
-        needed = (TABLE.entry(node.op, _NEWEST_DEFAULT).versions[0] for node in graph.walk())
-        return OnnxArtifact(emit_model(graph, self.opset or max([_OLDEST_DEFAULT, *needed])))
+        opset = self.opset or TABLE.oldest_version(graph, _OLDEST_DEFAULT)
+        return OnnxArtifact(emit_model(graph, opset))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TypeAlias
 
 from irgraph.formats.protobuf_writer import Message
@@ -111,7 +112,17 @@ def _node(operator: Operator) -> Message:
         inputs.pop()
     node = Message().text(1, *inputs).text(2, *(wire.name for wire in operator.outputs))
     node.text(3, operator.outputs[0].name).text(4, operator.type)
-    return node.nested(5, *(_attribute(*item) for item in operator.attributes.items()))
+    for name, value in operator.attributes.items():
+        items = value if isinstance(value, list | tuple) else ()
+        repeats = items and all(type(item) is int for item in items)
+        node.nested(5, _integers(name, *items) if repeats else _attribute(name, value))
+    return node
+
+
+@lru_cache(1 << 8)
+def _integers(name: str, *numbers: int) -> Message:
+    """Nearly every convolution has the same strides, pads and dilations as some other."""
+    return _attribute(name, numbers)
 
 
 def _attribute(name: str, value: Attribute) -> Message:

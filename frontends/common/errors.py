@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from traceback import walk_tb
 
 from irgraph.errors import InternalError, IRError, IRGraphError, ModelError
@@ -12,37 +10,51 @@ from irgraph.errors import InternalError, IRError, IRGraphError, ModelError
 _FROM_BAD_DATA = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
-@contextmanager
-def blaming_the_model(problem: str, kind: type[IRGraphError] = ModelError) -> Iterator[None]:
+# These are entered for every node, where `contextmanager` would cost as much as the node.
+class blaming_the_model:
     """For code that uses a file's settings unchecked, so that Python's complaints are about them.
 
     An attribute that is missing from one of our own objects is not the file's doing.
     """
-    try:
-        yield
-    except _FROM_BAD_DATA as error:
+
+    def __init__(self, problem: str, kind: type[IRGraphError] = ModelError) -> None:
+        self._problem, self._kind = problem, kind
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
+        if error is None or not isinstance(error, _FROM_BAD_DATA):
+            return
         owner = error.obj if isinstance(error, AttributeError) else None
-        if _is_ours(getattr(owner, "__name__", ""), type(owner).__module__) and _raised_here(error):
-            raise
-        raise kind(f"{problem}: {error!r}") from error
+        is_ours = _is_ours(getattr(owner, "__name__", ""), type(owner).__module__)
+        if not (is_ours and _raised_here(error)):
+            raise self._kind(f"{self._problem}: {error!r}") from error
 
 
-@contextmanager
-def errors_at(place: object) -> Iterator[None]:
+class errors_at:
     """Start a `ModelError` with its file or layer, and own up to a crash. None is no place."""
-    try:
-        yield
-    except (IRError, ModelError) as error:
-        if place is None or re.match(rf"{re.escape(str(place))}(?!\w)", str(error)):
-            raise
-        raise ModelError(f"{place}: {error}") from error
-    except (*_FROM_BAD_DATA, AssertionError, NameError) as error:
-        if not _raised_here(error):
-            raise
-        raise InternalError(
-            f"irgraph failed on {place or 'the model'} with {error!r}. This is a bug in irgraph; "
-            "please report it with the traceback that --debug shows"
-        ) from error
+
+    def __init__(self, place: object) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
+        place = self._place
+        if isinstance(error, IRError | ModelError):
+            if place is not None and not re.match(rf"{re.escape(str(place))}(?!\w)", str(error)):
+                raise ModelError(f"{place}: {error}") from error
+        elif isinstance(error, (*_FROM_BAD_DATA, AssertionError, NameError)) and _raised_here(
+            error
+        ):
+            raise InternalError(
+                f"irgraph failed on {place or 'the model'} with {error!r}. This is a bug in "
+                "irgraph; please report it with the traceback that --debug shows"
+            ) from error
 
 
 def _raised_here(error: Exception) -> bool:

@@ -44,7 +44,7 @@ def build_app(only: str = "") -> typer.Typer:
     """The application. If `only` names a command, the others are not even imported."""
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
-    for name in (only,) if only in _COMMANDS else _COMMANDS:
+    for name in () if only == "--version" else (only,) if only in _COMMANDS else _COMMANDS:
         module = import_module(f"irgraph.cli.{name.replace('-', '_')}")
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)

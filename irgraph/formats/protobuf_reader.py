@@ -70,6 +70,8 @@ class Schema:
 
 def read_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
     """The number at a position, and the position after it."""
+    if position < len(data) and data[position] < 0x80:
+        return data[position], position + 1
     number = 0
     for index, byte in enumerate(data[position : position + 10]):
         number |= (byte & 0x7F) << 7 * index

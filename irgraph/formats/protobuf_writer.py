@@ -52,8 +52,6 @@ def varints(numbers: ArrayLike) -> bytes:
 class Message:
     """Fields in the order in which they are added. Repeat a call for a repeated field."""
 
-    __slots__ = ("_parts", "_parts_size", "_tail")
-
     def __init__(self) -> None:
         self._parts: list[bytes | Tensor] = []
         self._parts_size = 0

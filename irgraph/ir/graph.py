@@ -22,7 +22,7 @@ OpT = TypeVar("OpT", bound=Op)
 _WIDE = 16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Origin:
     """The source layer that a node comes from."""
 

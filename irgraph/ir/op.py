@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from irgraph.errors import IRError, RunError
@@ -25,6 +27,7 @@ Move: TypeAlias = "Callable[[Value], Value]"
 STEP_WORK = 1 << 10
 """What one call of NumPy costs, in elements, however small its arrays are."""
 
+_TYPE = attrgetter("type")
 _Typing: TypeAlias = tuple[list[TensorType], tuple[TensorType, ...]]
 _TYPINGS: dict[tuple[object, ...], _Typing] = {}
 
@@ -76,6 +79,8 @@ class Op:
         cls._is_built_in = is_built_in(cls)
         if abstract:
             return
+        if not cls._is_built_in:
+            import_module("irgraph.ops")  # So that their names are taken.
         taken = OPS.get(cls.mnemonic)
         if taken is not None and is_built_in(taken):
             raise IRError(f"the op name {cls.mnemonic!r} is built in; pass another as mnemonic=")
@@ -129,15 +134,19 @@ class Op:
         """The type of the elements that the op works on, as opposed to conditions and indices."""
         return (self.operands or result_types(self))[0].dtype
 
-    @property
-    def defined_symbols(self) -> tuple[str, ...]:
-        """The data-dependent sizes that this op brings into being, as axes of its results."""
-        return ()
+    if TYPE_CHECKING:
 
-    @property
-    def regions(self) -> tuple[Graph, ...]:
-        """The graphs nested in this op."""
-        return ()
+        @property
+        def defined_symbols(self) -> tuple[str, ...]:
+            """The data-dependent sizes that this op brings into being, as axes of its results."""
+
+        @property
+        def regions(self) -> tuple[Graph, ...]:
+            """The graphs nested in this op."""
+
+    else:
+        # Every pass asks every node, and a property costs a call.
+        defined_symbols = regions = ()
 
     def map_regions(self, function: Callable[[Graph], Graph]) -> Self:
         return self
@@ -169,6 +178,16 @@ class Op:
             elif operand is not None:
                 listed.append(operand)
         return tuple(listed)
+
+    @cached
+    def _free_sizes(self) -> tuple[FreeSize, ...]:
+        found, pending = [], [getattr(self, name) for name in self.attribute_fields()]
+        for item in pending:
+            if type(item) is FreeSize:
+                found.append(item)
+            elif isinstance(item, tuple):
+                pending += item
+        return tuple(found)
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -224,23 +243,24 @@ def _is_operand(field: dataclasses.Field[Any]) -> bool:
 
 def misordered_operands(op: Op) -> dict[str, str]:
     """The part of `required_axes` that the operands' labels contradict."""
-    required = op.required_axes()
-    return {
-        name: order
-        for name, order in required.items()
-        if len(axes := getattr(op, name).type.axes) == len(order) and conflict(axes, order)
-    }
+    misordered = {}
+    for name, order in op.required_axes().items():
+        axes = getattr(op, name).type.axes
+        if len(axes) == len(order) and conflict(axes, order):
+            misordered[name] = order
+    return misordered
 
 
 def result_types(op: Op) -> tuple[TensorType, ...]:
     """Apply the op's type rule, and check its operands' labels against it."""
     # The verifier asks again about ops that have not changed. A body can change in place.
-    given = [value.type for value in op.operands]
+    given = list(map(_TYPE, op.operands))
     known: _Typing | None = op.__dict__.get("_typed")
+    if known is not None and known[0] == given:
+        return known[1]
     if op.regions:
         return _apply_type_rule(op)
-    if known is None or known[0] != given:
-        known = op.__dict__["_typed"] = _typing(op, given)
+    known = op.__dict__["_typed"] = _typing(op, given)
     return known[1]
 
 
@@ -249,8 +269,8 @@ def _typing(op: Op, given: list[TensorType]) -> _Typing:
     if not (op._is_built_in and 0 < len(given) < 16):
         return given, _apply_type_rule(op)
     state = op.__dict__
-    present = [state[name] is None for name in op.operand_fields()]
-    key = type(op), *given, *present, *[state[name] for name in op.attribute_fields()]
+    absent = [state[name] is None for name in op.operand_fields()]
+    key = type(op), *given, *absent, *map(state.__getitem__, op.attribute_fields())
     try:
         return _TYPINGS[key]
     except KeyError:
@@ -275,10 +295,4 @@ def _apply_type_rule(op: Op) -> tuple[TensorType, ...]:
 
 def free_sizes(op: Op) -> Iterator[FreeSize]:
     """The free sizes among the op's attributes."""
-    pending = [getattr(op, name) for name in op.attribute_fields()]
-    while pending:
-        item = pending.pop()
-        if type(item) is FreeSize:
-            yield item
-        elif isinstance(item, tuple):
-            pending += item
+    return iter(op._free_sizes)

@@ -47,7 +47,7 @@ def _check_node(node: Node, defined: Set[Value], bound: Set[str]) -> None:
     if len(inferred) != len(node.results):
         raise IRError(f"the op has {len(inferred)} results")
     for value, type in zip(node.results, inferred, strict=True):
-        if not value.type.agrees_with(type):
+        if value.type is not type and not value.type.agrees_with(type):
             raise IRError(f"the result is declared {value.type}, but its operands give {type}")
     for region in node.op.regions:
         _check_region(region, bound)

@@ -16,7 +16,7 @@ from irgraph.ir.dims import Dim
 from irgraph.ir.op import Env
 from irgraph.ir.types import Array, TensorType
 from irgraph.ops.linear import check_vector
-from irgraph.ops.windows import Pads, Sliding, Window
+from irgraph.ops.windows import Pads, Sliding, Window, windows_of
 from irgraph.records import record
 
 if TYPE_CHECKING:
@@ -45,11 +45,11 @@ class Convolution(Sliding, abstract=True):
 
     @property
     def kernel(self) -> tuple[int, ...]:
-        return tuple(map(self.weight_size, spatial_labels(self.x.rank - 2)))
+        return tuple(map(self.weight_size, spatial_labels(self.x.type.rank - 2)))
 
     @property
     def windows(self) -> tuple[Window, ...]:
-        return tuple(map(Window, self.kernel, self.strides, self.dilations))
+        return windows_of(self.kernel, self.strides, self.dilations)
 
     def _check_weight(self, grouped_label: str) -> None:
         self._check_layout()
@@ -208,7 +208,7 @@ class Pool(Sliding, abstract=True):
 
     @property
     def windows(self) -> tuple[Window, ...]:
-        return tuple(map(Window, self.kernel, self.strides))
+        return windows_of(self.kernel, self.strides, (1,) * len(self.kernel))
 
     def infer(self) -> TensorType:
         self._check_windows(self.kernel)

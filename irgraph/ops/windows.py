@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import field
+from functools import lru_cache
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
@@ -56,6 +57,14 @@ class Window:
         # Cells that no window reaches do no harm, so only the leading pad has to be constant.
         most, least = self.span - 1, max(self.span - self.stride, 0)
         return (most // 2, most - most // 2) if most // 2 == least // 2 else None
+
+
+_shared_window = lru_cache(1 << 8)(Window)
+
+
+def windows_of(*attributes: Sequence[int]) -> tuple[Window, ...]:
+    """From the kernel, the strides and the dilations."""
+    return tuple(map(_shared_window, *attributes))
 
 
 @record

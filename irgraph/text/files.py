@@ -9,19 +9,16 @@ from pathlib import Path
 
 from irgraph.errors import ModelError, ParseError
 from irgraph.formats.text import decode_text
-from irgraph.formats.untrusted import read_head
 from irgraph.ir.graph import Graph
 from irgraph.output import staged_files
 from irgraph.text import syntax
 from irgraph.text.parser import Parser
 from irgraph.text.printer import Printer
-from irgraph.text.scanner import BLANK
 from irgraph.text.sidecar import read_sidecar, write_sidecar
+from irgraph.text.signature import head_of
 
 SIDECAR_SUFFIX = ".safetensors"
 _MAX_TEXT_BYTES = 1 << 28
-_SNIFFED_BYTES = 1 << 16
-_START = re.compile(rf"{BLANK.pattern}(?:{syntax.MAGIC}\b|graph\b[^(\n]*\(\s*%)")
 
 
 def save_ir(graph: Graph, path: str | os.PathLike[str]) -> None:
@@ -41,20 +38,12 @@ def save_printed(folder: Path, printers: Mapping[str, Printer], weights_stem: st
             (staging / name).write_bytes(f"{text}\n".encode())
 
 
-def is_ir_file(path: Path) -> bool:
-    return _START.match(_head(path)) is not None
-
-
 def named_sidecar(path: Path) -> str | None:
     """What the `weights` line says, if the file is IR and has one."""
     try:
-        return Parser(_head(path)).weights_file
+        return Parser(head_of(path)).weights_file
     except ParseError:
         return None
-
-
-def _head(path: Path) -> str:
-    return decode_text(read_head(path, _SNIFFED_BYTES), "replace")
 
 
 def load_ir(path: Path, weights: Path | None = None) -> Graph:

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 from irgraph.errors import ParseError
 from irgraph.text import syntax
+from irgraph.text.signature import BLANK
 
 T = TypeVar("T")
 
 MAX_DEPTH = 64
 """How deeply brackets, sizes, loop bodies and metadata may nest."""
 
-BLANK = re.compile(r"(?:[\s\ufeff]+|#[^\n]*)*+")
 WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _NUMBER = re.compile(r"-?(?:inf\b|nan\b|[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?)")
 _UPCOMING = re.compile(r"[%@$]?\w{1,30}|\S")

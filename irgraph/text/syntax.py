@@ -15,8 +15,9 @@ from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import Op
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType
+from irgraph.text import signature
 
-MAGIC: Final = "irgraph-ir"
+MAGIC: Final = signature.MAGIC
 VERSION: Final = 1
 
 DEFAULT_GRAPH_NAME: Final = "model"

@@ -11,22 +11,23 @@ from irgraph.ir.op import free_sizes
 
 def remove_dead_code(graph: Graph) -> None:
     """Erase every node that no output depends on, inside regions too."""
-    _sweep(graph, set())
+    has_symbols = any(node.op.defined_symbols for node in graph.walk())
+    _sweep(graph, set() if has_symbols else None)
 
 
-def _sweep(graph: Graph, needed_symbols: set[str]) -> None:
+def _sweep(graph: Graph, needed_symbols: set[str] | None) -> None:
+    """Other nodes use a data-dependent size by name, which no use count shows."""
     for node in reversed(graph):
-        used = [
-            value.user_count > 0
-            or (bool(node.op.defined_symbols) and _defines_any(node, index, needed_symbols))
-            for index, value in enumerate(node.results)
-        ]
+        used = [value.user_count > 0 for value in node.results]
+        if needed_symbols and node.op.defined_symbols:
+            used = [use or _defines_any(node, at, needed_symbols) for at, use in enumerate(used)]
         if not any(used):
             graph.erase(node)
             continue
         if trimmed := node.op.trimmed(used):
             node = _replace(graph, node, graph.insert(trimmed[0], node, node.origin), trimmed[1])
-        needed_symbols.update(_symbols_of(node))
+        if needed_symbols is not None:
+            needed_symbols.update(_symbols_of(node))
         for region in node.op.regions:
             _sweep(region, needed_symbols)
 

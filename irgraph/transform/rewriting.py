@@ -146,7 +146,9 @@ class _Worklist:
         # The graph's return, which has no results, is a user but never a root.
         fresh = [node for node in nodes if node.results and node not in self._queued]
         self._queued.update(fresh)
-        self._queue.extendleft(reversed(fresh))
+        for node in reversed(fresh):
+            # A wide node waits until its other operands have had their turn.
+            (self._queue.append if node._is_wide else self._queue.appendleft)(node)
 
     def pop(self) -> Node | None:
         while self._queue:

@@ -10,9 +10,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from irgraph import Graph, Node, Value, ops, order_following_operands
+from irgraph import Dim, Graph, Node, Value, ops, order_following_operands
 from irgraph.ir import dims
 from irgraph.ir.axes import Permutation, invert, is_identity, permute
 from irgraph.passes.layout.flatten import absorbs
@@ -24,6 +25,8 @@ _CANDIDATES_TRIED = 2
 class _Side(Enum):
     PERMUTED = 0
     AS_IS = 1
+
+    __hash__ = object.__hash__
 
 
 class _Link(NamedTuple):
@@ -124,7 +127,7 @@ def _links(
     for value in values:
         if value.rank == 0 or ops.all_constant(value):
             continue
-        cost = _transpose_cost(value, perm)
+        cost = _transpose_cost(value.shape, perm)
         members: set[Node | _Side] = set()
         for node in (value.node, *value.users):
             if node in inside and (node is value.node or value in followers[node]):
@@ -138,7 +141,7 @@ def _links(
         # Runtimes have these for the last axis, and transpose behind our back for any other.
         op = node.op
         if isinstance(op, ops.Softmax | ops.LogSoftmax) and op.axis == len(perm) - 1 != perm[-1]:
-            links.append(_Link(frozenset({node, _Side.AS_IS}), _transpose_cost(op.x, perm)))
+            links.append(_Link(frozenset({node, _Side.AS_IS}), _transpose_cost(op.x.shape, perm)))
     return [link for link in links if len(link.members) > 1]
 
 
@@ -148,13 +151,14 @@ def _takes_either(node: Node | None, value: Value, perm: Permutation, is_free: b
     return is_free or (node is not value.node and absorbs(node, perm))
 
 
-def _transpose_cost(value: Value, perm: Permutation) -> int:
+@lru_cache(1 << 8)
+def _transpose_cost(sizes: tuple[Dim, ...], perm: Permutation) -> int:
     """The elements moved. Moving only unit axes is a reshape, which costs a token 1."""
-    shape = (1,) * (len(perm) - value.rank) + value.shape
+    shape = (1,) * (len(perm) - len(sizes)) + sizes
     order = [axis for axis in perm if shape[axis] != 1]
     if order == sorted(order):
         return 1
-    return 100 * max(dims.typical(value.type.size), 1)
+    return 100 * max(dims.typical(dims.product(shape)), 1)
 
 
 def _cost(links: list[_Link], permuted: set[Node]) -> int:
@@ -169,6 +173,8 @@ def _minimum_cut(group: list[Node], links: list[_Link]) -> _Cut:
     sides = {member for link in links for member in link.members if isinstance(member, _Side)}
     if _Side.PERMUTED not in sides:
         return _Cut(0, set())
+    if _Side.AS_IS not in sides:
+        return _Cut(0, set(group))
     # Any cut severs a link, so one that severs only the cheapest is the best. That settles
     # plain networks, and spares them the import of networkx.
     for permuted in (set(group), set()):

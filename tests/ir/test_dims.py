@@ -1,8 +1,7 @@
 import operator
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from irgraph import IRError, symbol
 from irgraph.ir import dims

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache
 from importlib import import_module
 from typing import TypeAlias, TypeVar
 
@@ -22,7 +23,7 @@ _ConverterT = TypeVar("_ConverterT", bound=Converter)
 _CONVERTERS: dict[tuple[str, bool], Converter] = {}
 """By the op's name, and whether some input is complex."""
 
-_signature = cache(inspect.signature)
+_BUILT_IN = "irgraph.frontends.tensorflow.ops"
 
 
 def tf_op(*names: str, complex: bool = False) -> Callable[[_ConverterT], _ConverterT]:
@@ -85,14 +86,23 @@ def convert_node(node: TFNode, inputs: Sequence[object], b: Builder) -> tuple[Re
 
 def _name_inputs(converter: Converter, node: TFNode, inputs: Sequence[object]) -> dict[object, str]:
     """Each input by the name of the converter's parameter, for messages."""
+    names = _parameter_names(converter, len(inputs))
+    if names is None:
+        raise ModelError(f"{node.op} does not take {len(inputs)} inputs")
+    return {inputs[place]: name for place, name in names if isinstance(inputs[place], Value)}
+
+
+@lru_cache(1 << 10)
+def _parameter_names(converter: Converter, count: int) -> list[tuple[int, str]] | None:
     try:
-        arguments = _signature(converter).bind(None, None, *inputs).arguments
+        arguments = inspect.signature(converter).bind(None, None, *range(count)).arguments
     except TypeError:
-        raise ModelError(f"{node.op} does not take {len(inputs)} inputs") from None
-    return {item: name for name, item in arguments.items() if isinstance(item, Value)}
+        return None
+    return [(place, name) for name, place in arguments.items() if isinstance(place, int)]
 
 
 def _converters() -> dict[tuple[str, bool], Converter]:
     # The built-in ones register on first use, and so always before a user's.
-    import_module("irgraph.frontends.tensorflow.ops")
+    if not _CONVERTERS and _BUILT_IN not in sys.modules:
+        import_module(_BUILT_IN)
     return _CONVERTERS

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import UserDict
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import ItemsView, Iterable, Iterator, Mapping
+from sys import intern
 from typing import Any
 
 import numpy as np
@@ -63,9 +62,9 @@ def decode_shape(message: Any) -> DeclaredShape:
 
 def decode_fixed_shape(message: Any) -> tuple[int, ...]:
     """The shape of a stored tensor."""
-    shape = tuple(dim.size for dim in message.dim)
+    shape = tuple([dim.size for dim in message.dim])
     # NumPy refuses absurd sizes even beside a size of 0.
-    extent = math.prod(size or 1 for size in shape[:MAX_RANK])
+    extent = math.prod(filter(None, shape[:MAX_RANK]))
     if len(shape) > MAX_RANK or min(shape, default=0) < 0 or extent >= 1 << 56:
         raise ModelError(f"a tensor cannot have the shape {list(shape[:MAX_RANK])}")
     return shape
@@ -121,15 +120,16 @@ def _decode_nodes(
 ) -> Iterator[TFNode]:
     if len(messages) > MAX_NODES:
         raise ModelError(f"the graph has {len(messages)} nodes; the limit is {MAX_NODES}")
+    known: dict[bytes, Any] = {}
     for message in messages:
-        edges = list(message.input)
-        yield TFNode(
-            message.name,
-            message.op,
-            tuple(_tensor(edge, results) for edge in edges if not edge.startswith("^")),
-            _Attributes(message, storage),
-            tuple(edge[1:] for edge in edges if edge.startswith("^")),
-        )
+        inputs, controls = [], []
+        for edge in message.input[:]:
+            if edge.startswith("^"):
+                controls.append(edge[1:])
+            else:
+                inputs.append(_tensor(edge, results) if ":" in edge else TensorName(edge))
+        attributes = _Attributes(message, storage, known)
+        yield TFNode(message.name, intern(message.op), tuple(inputs), attributes, tuple(controls))
 
 
 def _by_name(nodes: Iterable[TFNode]) -> dict[str, TFNode]:
@@ -150,23 +150,49 @@ def _tensor(edge: str, results: Mapping[str, list[str]] | None) -> TensorName:
     return TensorName(node, tensor.port + (names.index(result) if result in names else 0))
 
 
-class _Attributes(UserDict[str, Any]):
-    """Decoded when one is first asked for."""
+class _Attributes(Mapping[str, Any]):
+    """Decoded when one is first asked for. Most are among those `known` from earlier nodes."""
 
-    def __init__(self, node: Any, storage: Storage) -> None:
+    __slots__ = ("_decoded", "_known", "_node", "_storage")
+
+    def __init__(self, node: Any, storage: Storage, known: dict[bytes, Any]) -> None:
         self._node = node
         self._storage = storage
+        self._known = known
+        self._decoded: dict[str, Any] | None = None
 
-    @cached_property
-    def data(self) -> dict[str, Any]:  # type: ignore[override]
-        values = {}
-        for entry in self._node.attr:
-            kind = entry.value.WhichOneof("value")
-            # Names with a leading underscore are notes for TensorFlow's runtime.
-            if kind and (not entry.key.startswith("_") or entry.key == "_output_shapes"):
-                with errors_at(f"node {self._node.name}"):
-                    values[entry.key] = self._decode(kind, getattr(entry.value, kind))
-        return values
+    def __getitem__(self, name: str) -> Any:
+        return self._values()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values())
+
+    def __len__(self) -> int:
+        return len(self._values())
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._values().get(name, default)
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._values().items()
+
+    def _values(self) -> dict[str, Any]:
+        if self._decoded is None:
+            values = {}
+            for entry in self._node.attr:
+                key = intern(entry.key)
+                # Names with a leading underscore are notes for TensorFlow's runtime.
+                if not key.startswith("_") or key == "_output_shapes":
+                    stored = b"" if key == "value" else entry.SerializeToString()
+                    if stored in self._known:
+                        values[key] = self._known[stored]
+                    elif kind := (value := entry.value).WhichOneof("value"):
+                        with errors_at(f"node {self._node.name}"):
+                            values[key] = self._decode(kind, getattr(value, kind))
+                        if stored and kind != "tensor":
+                            self._known[stored] = values[key]
+            self._decoded, self._node = values, None
+        return self._decoded
 
     def _decode(self, kind: str, value: Any) -> Any:
         match kind:
@@ -190,7 +216,7 @@ class _Attributes(UserDict[str, Any]):
 
 def _decode_tensor(message: Any, storage: Storage) -> Tensor | ForeignType:
     dtype = decode_dtype(message.dtype)
-    if dtype == ForeignType("string"):
+    if isinstance(dtype, ForeignType) and dtype.name == "string":
         return Strings("string", tuple(s.decode(errors="replace") for s in message.string_val))
     if isinstance(dtype, ForeignType) and dtype.name not in _COMPLEX_PARTS:
         return dtype
@@ -212,7 +238,7 @@ def _numbers(
         raise ModelError(f"{length} bytes are stored for a tensor of type {dtype}{list(shape)}")
     if message.content_length:
         return storage(message.content_offset, stored, shape)
-    return Tensor.of(np.frombuffer(content, stored).reshape(shape))
+    return Tensor.holding(dtype, np.ndarray(shape, stored, content))
 
 
 def _listed(items: Any, width: int, dtype: DType, shape: tuple[int, ...]) -> Tensor:

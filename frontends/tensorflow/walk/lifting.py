@@ -38,7 +38,12 @@ _CANDIDATES_SHOWN = 20
 
 def lift(model: TFModel, options: LoadOptions) -> Graph:
     """The IR of the model between the chosen inputs and outputs."""
-    return Lifting(model, options).finish()
+    lifting = Lifting(model, options)
+    graph = lifting.finish()
+    # The scopes and the walk refer to each other. Free what they hold before the passes run.
+    lifting.root.walk.entered.clear()
+    vars(lifting).clear()
+    return graph
 
 
 def lift_with_types(model: TFModel, types: Sequence[TensorType], prefix: str) -> Graph:

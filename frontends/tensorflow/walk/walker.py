@@ -69,10 +69,11 @@ def resolve(scope: Scope, tensor: TensorName) -> Item:
     while True:
         answer: Item = None
         if request is not None:
-            if request[1] in request[0].items:
-                answer = request[0].items[request[1]]
+            inner, wanted = request
+            if wanted in inner.items:
+                answer = inner.items[wanted]
             else:
-                stack[request] = _start(*request, stack)
+                stack[request] = _start(inner, wanted, stack)
         if not stack:
             return scope.items[tensor]
         key, frame = stack.popitem()
@@ -102,15 +103,17 @@ def _advance(frame: _Frame, answer: Item) -> tuple[Scope, TensorName] | None:
     """Resume a node. It asks for another tensor, or finishes and records its own."""
     scope, tensor, node, origin, steps = frame
     scope.b.origin = origin
-    with errors_at(f"node {node}"), blaming_the_model("its inputs or attributes are malformed"):
-        try:
-            return steps.send(answer)
-        except StopIteration as stop:
-            item = stop.value
-        except UnsupportedError as error:
-            item = scope.failure(node, str(error))
+    try:
+        return steps.send(answer)
+    except StopIteration as stop:
+        item = stop.value
+    except UnsupportedError as error:
+        item = scope.failure(node, str(error))
+    except Exception:
+        with errors_at(f"node {node}"), blaming_the_model("its inputs or attributes are malformed"):
+            raise
     if isinstance(item, Value) and item.node and item.graph is scope.b.graph and not item.name:
-        item.name = f"{scope.prefix}{tensor}"
+        item.name = f"{scope.prefix}{tensor.node}:{tensor.port}"
     scope.items[tensor] = item
     return None
 
