@@ -1,6 +1,7 @@
 """How fast the Caffe2 nets run, and how much memory their activations take."""
 
 import json
+import operator
 import statistics
 import subprocess
 from pathlib import Path
@@ -16,7 +17,7 @@ from tests.support.numerics import assert_close
 
 _MODELS = ("ResNet50", "MobileNetV2", "EfficientNetB0", "UNet")
 _ENGINES = {
-    "default": (builds.STANDARD, "The default Caffe2 net, on the conda-forge build"),
+    "nnpack": (builds.STANDARD, "The default Caffe2 net, on the conda-forge build"),
     "ideep": (builds.IDEEP, "The net of `--engine ideep`, on the PyPI build"),
 }
 
@@ -29,30 +30,36 @@ def caffe2(settings):
 
 def _table(engine, models, settings):
     table = Table(f"{_ENGINES[engine][1]}, against `-O0`: CPU time, one thread, batch 1.")
-    ratios = []
+    ratios, own_ratios = [], []
     for model in models:
-        plain, tuned = _measure(model, engine, settings)
-        rounds = zip(plain["seconds"], tuned["seconds"], strict=True)
-        ratios.append(statistics.median(slow / fast for slow, fast in rounds))
+        plain, same_engine, tuned = _measure(model, engine, settings)
+        ratios.append(_speedup(plain, tuned))
+        own_ratios.append(_speedup(same_engine, tuned))
         table.rows.append(
             {
                 "Model": model.name,
                 "-O0": f"{statistics.median(plain['seconds']) * 1000:.1f} ms",
                 "Optimised": f"{statistics.median(tuned['seconds']) * 1000:.1f} ms",
                 "Faster by": times(ratios[-1]),
+                "Than -O0 on this engine": times(own_ratios[-1]),
                 "Activations at -O0": f"{plain['activation_bytes'] / MB:.1f} MB",
                 "Activations": f"{tuned['activation_bytes'] / MB:.1f} MB",
             }
         )
-    table.add_mean({"Faster by": ratios})
+    table.add_mean({"Faster by": ratios, "Than -O0 on this engine": own_ratios})
     return table
 
 
+def _speedup(slow, fast):
+    return statistics.median(map(operator.truediv, slow["seconds"], fast["seconds"]))
+
+
 def _measure(model, engine, settings):
-    """The figures of the -O0 net and of the optimised one, whose outputs are checked."""
+    """The figures of the -O0 net, of that with the engine, and of the optimised one."""
     (x,), (y,) = model.sample()
     graph = irgraph.load(model.keras())
-    nets = {"plain": {"optimize": False}, "tuned": {"engine": engine}}
+    nets = {"plain": {"optimize": False}, "engine": {"optimize": False, "engine": engine}}
+    nets["tuned"] = {"engine": engine}
     folders = [settings.scratch / name for name in nets]
     for folder in folders:
         irgraph.compile(graph, "caffe2", **nets[folder.name]).save(folder)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from irgraph.backends.caffe2 import nnpack
+from irgraph.backends.caffe2 import depthwise, nnpack
 from irgraph.backends.caffe2.artifact import Caffe2Artifact
 from irgraph.backends.caffe2.assembly import assemble
 from irgraph.backends.caffe2.ideep.fusion import fuse
@@ -57,6 +57,8 @@ class Caffe2Backend(Backend):
             offload(net)
         if self.optimize:
             fuse(net)
+        if self.optimize and self.engine in ("default", "nnpack"):
+            depthwise.as_products(net)
         if self.engine == "nnpack" or (self.optimize and self.engine == "default"):
             nnpack.add_hints(net)
         if self.optimize:

@@ -44,6 +44,8 @@ class Blob:
     pinned: bool = False
     """Whether its memory must stay its own."""
     device: Device = Device.CPU
+    recipe: Operator | None = None
+    """How the init net computes it from other constants, in place of `data`."""
 
     @property
     def shape(self) -> Shape:
@@ -99,7 +101,7 @@ class Net:
     def constants(self) -> list[Blob]:
         """The blobs that the init net must fill."""
         read = (blob for operator in self.operators for blob in operator.inputs)
-        return list(dict.fromkeys(blob for blob in read if blob.data is not None))
+        return list(dict.fromkeys(blob for blob in read if blob.data is not None or blob.recipe))
 
     def remove_unused_operators(self) -> None:
         needed, kept = set(self.outputs), []

@@ -49,6 +49,10 @@ def write_nets(net: Net, checks: Iterable[Operator] = ()) -> tuple[Message, Mess
 
 def _fill(blob: Blob) -> Iterator[Operator]:
     """The operators that give a constant its numbers."""
+    if blob.recipe:
+        yield from (operator for operand in blob.recipe.inputs for operator in _fill(operand))
+        yield blob.recipe
+        return
     data = blob.data
     assert data is not None
 

@@ -102,6 +102,26 @@ def test_random_network(seed):
             assert_close(result.run(x), expected, f"{engine} {x.shape}")
 
 
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel": (5, 3), "strides": (2, 1)},
+        {"kernel": (2, 3), "strides": (1, 2), "dilations": (3, 2), "pads": ((4, 0), (1, 2))},
+        {"kernel": (1, 4), "pads": "valid"},
+    ],
+)
+def test_small_depthwise_convolutions_become_products(options, bias):
+    graph = Graph()
+    x = graph.add_input("x", TensorType(DType.F32, (dims.symbol("n"), 33, 7, 10)))
+    graph.set_outputs({"y": conv(CaseBuilder(graph, 0), x, 33, groups=33, bias=bias, **options)})
+    result = irgraph.compile(graph, "caffe2")
+    assert "Conv" not in {operator.type for operator in result.predict_net.op}
+    for batch in (3, 1):
+        x = np.random.default_rng(0).normal(size=(batch, 33, 7, 10)).astype(np.float32)
+        assert_close(result.run(x), irgraph.evaluate(graph, x))
+
+
 def residual_block(channels=32, side=28):
     graph = Graph("block")
     b = CaseBuilder(graph, 0)
