@@ -12,6 +12,7 @@ from benchmarks.settings import Settings
 from tests.support.zoo import ZOO
 
 SECTIONS = {
+    "startup": compiling.startup,
     "keras": compiling.from_keras,
     "frozen": compiling.from_frozen_graph,
     "memory": compiling.memory,

@@ -2,12 +2,39 @@
 
 import filecmp
 from functools import partial
+from pathlib import Path
 
 import irgraph
 from benchmarks import peers
-from benchmarks.measuring import MB, check, interleaved_costs, measure_compiling, session
+from benchmarks.measuring import (
+    check,
+    interleaved_costs,
+    measure_compiling,
+    measure_python,
+    session,
+)
 from benchmarks.report import Table, megabytes, times
 from tests.support.zoo import ZooModel
+
+_DEMO = Path(__file__).parents[1] / "examples" / "demo" / "shapes.keras"
+
+
+def startup(settings):
+    """A small model as a command, against merely importing NumPy and h5py."""
+    commands = {
+        '`python -c "import numpy, h5py"`': partial(measure_python, "-c", "import numpy, h5py"),
+        "`irgraph --version`": partial(measure_python, "-m", "irgraph", "--version"),
+        "`irgraph compile`, the demo to ONNX": partial(
+            measure_compiling, _DEMO, "onnx", settings.scratch / "model.onnx"
+        ),
+    }
+    costs = interleaved_costs(list(commands.values()), 4 * settings.repeats)
+    seconds = list(map(settings.duration, costs))
+    rows = [
+        {"Command": name, "Time": f"{1000 * each:.0f} ms", "As long": times(each / seconds[0])}
+        for name, each in zip(commands, seconds, strict=True)
+    ]
+    return [Table(f"Start-up, whole process, {settings.clock}.", rows)]
 
 
 def from_keras(settings):
@@ -52,9 +79,11 @@ def from_frozen_graph(settings):
 
 
 def memory(settings):
-    """Peak memory for ONNX and Caffe2, against the size of the weights."""
-    table = Table("Peak memory from `.keras`. The budget is 1.5 times the weights plus 120 MB.")
-    for model in settings.models:
+    """The heaviest model's peak memory for ONNX and Caffe2, against the size of the weights."""
+    table = Table("Peak memory from `.keras`.")
+    # Of a small model, the peak is that of Python and NumPy.
+    heaviest = sorted(settings.models, key=lambda model: -model.keras().stat().st_size)
+    for model in heaviest[:1]:
         costs = {
             "To ONNX": _checked_onnx(model, settings),
             "To Caffe2": _checked_caffe2(model, settings),
@@ -96,12 +125,11 @@ def _checked_caffe2(model, settings):
 
 def _memory_row(model, costs):
     weights = 4 * irgraph.inspect(model.keras()).parameter_count
-    budget = 1.5 * weights + 120 * MB
     return {
         "Model": model.name,
         "Weights": megabytes(weights),
         **{label: megabytes(cost.memory) for label, cost in costs.items()},
-        "Share of the budget": f"{max(cost.memory for cost in costs.values()) / budget:.0%}",
+        "Share of the weights": f"{max(cost.memory for cost in costs.values()) / weights:.2f}",
     }
 
 

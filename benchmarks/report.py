@@ -85,8 +85,13 @@ def publish(page, section, tables):
             chart.parent.mkdir(parents=True, exist_ok=True)
             chart.write_text(table.svg())
             parts.append(f"![The ratios of the table above](charts/{chart.name})")
+    _replace(page, section, parts)
+    _replace(page, "machine", [f"Measured on {machine()}"])
+
+
+def _replace(page, section, parts):
     opening, closing = f"<!-- {section} -->", f"<!-- /{section} -->"
-    block = "\n\n".join([opening, *parts, f"Measured on {machine()}", closing])
+    block = "\n\n".join([opening, *parts, closing])
     text = page.read_text() if page.exists() else ""
     before, _, rest = text.partition(opening)
     page.parent.mkdir(parents=True, exist_ok=True)

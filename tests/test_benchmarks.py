@@ -36,7 +36,9 @@ def test_publishing_replaces_only_its_own_section(tmp_path):
     publish(page, "a", [table])
     text = page.read_text()
     assert text.startswith("Before\n<!-- a -->")
-    assert text.endswith("<!-- /a -->\nAfter\n")
+    assert "<!-- /a -->\nAfter\n" in text
+    publish(page, "b", [table])
+    assert page.read_text().count("Measured on") == 1
     assert "stale" not in text
     assert "| m |  |\n| n | 2x |\n| **Geometric mean** | **4.00x** |" in text
     labels = [element.text for element in ElementTree.parse(tmp_path / "charts/a.svg").iter()]

@@ -8,8 +8,7 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.formulas import images as formulas
-from irgraph.formulas import windows
+from irgraph.formulas import images as formulas, windows
 from irgraph.formulas.images import RESIZE_METHODS
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
