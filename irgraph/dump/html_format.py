@@ -8,7 +8,8 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from irgraph.dump.drawing import boxes
+from irgraph.dump.drawing import Box, boxes
+from irgraph.dump.lineage import Identity, counterparts
 from irgraph.dump.stages import Stage
 
 
@@ -19,24 +20,41 @@ def to_html(stages: Iterable[Stage], *, open_at_last: bool) -> str:
     def intern(text: object) -> int:
         return strings.setdefault(str(text), len(strings))
 
-    pages, title = [], ""
+    pages: list[dict[str, Any]] = []
+    earlier: list[Identity] = []
+    title = ""
     for stage in stages:
         printer, title = stage.printer(), stage.graph.name
-        drawn: list[Any] = []
+        drawn, identities = [], []
         for box in boxes(stage.graph, printer):
             nodes = [*(value.node for value in box.constants), box.node]
             statements = [intern(printer.statements[node]) for node in nodes if node]
-            layer = box.node.origin if box.node and box.node.origin else ""
+            layers = list(map(intern, _layers(box)))
             edges = [[source, intern(value.type)] for source, value in box.edges]
-            drawn.append([intern(box.kind), intern(box.title), intern(layer), statements, edges])
-        pages.append({"name": stage.name, "boxes": drawn})
+            drawn.append([intern(box.kind), intern(box.title), layers, statements, edges])
+            identities.append(Identity.of(box, printer))
+        if pages:
+            pages[-1]["next"] = counterparts(earlier, identities)
+        previous = counterparts(identities, earlier)
+        pages.append({"name": stage.name, "boxes": drawn, "previous": previous})
+        earlier = identities
     start = len(pages) - 1 if open_at_last else 0
     data = {"title": title, "strings": list(strings), "stages": pages, "start": start}
     # With no "<" in it, no name can end the script element that holds the data.
     payload = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    script = _asset("layout.js") + _asset("viewer.js")
+    script = "".join(map(_asset, ("layout.js", "stages.js", "viewer.js")))
     page = Template(_asset("viewer.html"))
     return page.substitute(style=_asset("viewer.css"), data=payload, script=script)
+
+
+def _layers(box: Box) -> list[str]:
+    """The box's own layer or "", then those of its constants and of the ops in its regions."""
+    if box.node is None:
+        return [""]
+    inside = [node for region in box.node.op.regions for node in region.walk()]
+    held = [value.node for value in box.constants]
+    others = (str(node.origin) for node in (*held, *inside) if node and node.origin)
+    return list(dict.fromkeys([str(box.node.origin or ""), *others]))
 
 
 def _asset(name: str) -> str:

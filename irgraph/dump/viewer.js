@@ -7,36 +7,31 @@ const LISTED_RESULTS = 200;
 const READABLE_SCALE = 0.35;
 
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
 const canvas = byId("canvas");
 const camera = { x: 0, y: 0, scale: 1 };
-const state = { stage: -1, boxes: [], selected: null, matches: [] };
+// `picked` is the box that the user chose, at any stage; `selected` stands for it at this one.
+const state = { stage: -1, boxes: [], removed: [], picked: null, selected: null, listed: [] };
 
-function readBoxes(index) {
-  const text = (number) => data.strings[number];
-  const earlier = new Set(data.stages[index - 1]?.boxes.flatMap((box) => box[3]));
-  const boxes = [];
-  for (const [kind, title, layer, statements, edges] of data.stages[index].boxes) {
-    boxes.push({
-      kind: text(kind),
-      title: text(title),
-      layer: text(layer),
-      statements: statements.map(text),
-      changed: index > 0 && statements.some((statement) => !earlier.has(statement)),
-      edges: edges.map(([source, type]) => ({ source: boxes[source], type: text(type) })),
-      types: new Set(),
-      paths: [],
-    });
-  }
+function shortened(title) {
+  return title.length > LONGEST_TITLE ? `…${title.slice(1 - LONGEST_TITLE)}` : title;
+}
+
+function caption(kind, title) {
+  const lines = [kind, shortened(title)];
+  return { lines, width: Math.max(...lines.map((line) => line.length)) * CHARACTER_WIDTH + 24 };
+}
+
+function measure(boxes) {
+  for (const box of boxes) Object.assign(box, { types: new Set(), paths: [] });
   for (const edge of boxes.flatMap((box) => box.edges)) edge.source.types.add(edge.type);
   for (const box of boxes) {
-    const long = box.title.length > LONGEST_TITLE;
-    box.shortTitle = long ? `…${box.title.slice(1 - LONGEST_TITLE)}` : box.title;
+    const [first, ...more] = box.removed;
+    box.caption = caption(box.kind, box.title);
+    box.ghost = first && caption(first.kind + (more.length ? ` +${more.length}` : ""), first.title);
     box.typeLabel = [...box.types].join(" ");
-    box.drawnWidth = Math.max(box.kind.length, box.shortTitle.length) * CHARACTER_WIDTH + 24;
-    box.width = Math.max(box.drawnWidth, box.typeLabel.length * CHARACTER_WIDTH * 0.91);
+    const drawn = box.caption.width + (box.ghost ? 2 * (GAP + box.ghost.width) : 0);
+    box.width = Math.max(drawn, box.typeLabel.length * CHARACTER_WIDTH * 0.91);
   }
-  return boxes;
 }
 
 function draw(parent, tag, attributes, text = "") {
@@ -60,6 +55,15 @@ function edgePath(edge, box) {
   return path;
 }
 
+function drawCaption(kind, x, box, { lines, width }) {
+  const group = draw(byId("view"), "g", { class: kind, transform: `translate(${x},${box.y})` });
+  draw(group, "rect", { x: -width / 2, y: -BOX_HEIGHT / 2, width, height: BOX_HEIGHT, rx: 5 });
+  draw(group, "text", { class: "kind", y: -3 }, lines[0]);
+  draw(group, "text", { y: 11 }, lines[1]);
+  group.addEventListener("click", () => pick(kind === "ghost" ? box.removed[0] : box));
+  return group;
+}
+
 function drawBoxes(boxes) {
   const view = byId("view");
   view.replaceChildren();
@@ -71,96 +75,123 @@ function drawBoxes(boxes) {
     }
   }
   for (const box of boxes) {
-    const group = draw(view, "g", { class: "node", transform: `translate(${box.x},${box.y})` });
+    if (box.ghost) {
+      const edge = box.x + box.caption.width / 2;
+      draw(view, "path", { class: "absorbs", d: `M${edge},${box.y}h${GAP}` });
+      drawCaption("ghost", edge + GAP + box.ghost.width / 2, box, box.ghost);
+    }
+    const group = drawCaption("node", box.x, box, box.caption);
     group.classList.toggle("boundary", box.statements.length === 0);
     group.classList.toggle("weighted", box.statements.length > 1);
     group.classList.toggle("transpose", box.kind === "transpose");
     group.classList.toggle("changed", box.changed);
-    const width = box.drawnWidth;
-    draw(group, "rect", { x: -width / 2, y: -BOX_HEIGHT / 2, width, height: BOX_HEIGHT, rx: 5 });
-    draw(group, "text", { class: "kind", y: -3 }, box.kind);
-    draw(group, "text", { y: 11 }, box.shortTitle);
+    group.classList.toggle("added", !box.before);
     draw(group, "text", { class: "type", y: BOX_HEIGHT / 2 + 13 }, box.typeLabel);
-    group.addEventListener("click", () => select(box));
     box.element = group;
   }
 }
 
-function showStage(index) {
-  if (index < 0 || index >= data.stages.length || index === state.stage) return;
-  const { boxes: oldBoxes, selected } = state;
-  const boxes = readBoxes(index);
+function showStage(stage) {
+  if (!data.stages[stage] || stage === state.stage) return;
+  const anchor = state.selected ?? nearestBox();
+  const removed = compareWithPrevious(stage);
+  const boxes = boxesAt(stage);
+  measure(boxes);
   layOut(boxes);
   drawBoxes(boxes);
-  Object.assign(state, { stage: index, boxes, selected: null });
-  byId("stage").value = index;
-  byId("previous").disabled = index === 0;
-  byId("next").disabled = index === data.stages.length - 1;
+  Object.assign(state, { stage, boxes, removed, selected: null });
+  byId("stage").value = stage;
+  byId("previous").disabled = stage === 0;
+  byId("next").disabled = stage === data.stages.length - 1;
   const count = (test) => boxes.filter(test).length;
+  const changes = [
+    `${count((box) => !box.before)} added`,
+    `${count((box) => box.before && box.changed)} changed`,
+    `${removed.length} removed`,
+  ];
   byId("summary").textContent = [
     `${count((box) => box.statements.length)} nodes`,
     `${count((box) => box.kind === "transpose")} transposes`,
-    ...(index ? [`${count((box) => box.changed)} changed`] : []),
+    ...(stage ? changes : []),
   ].join(" · ");
-  search();
-  keepPlace(oldBoxes, selected);
+  list();
+  pick(state.picked);
+  keepPlace(anchor);
 }
 
-/** Holds the selected layer, or else the one nearest to it that is left, where it was on screen. */
-function keepPlace(oldBoxes, selected) {
-  const twins = new Map(state.boxes.map((box) => [box.title, box]));
-  for (const box of state.boxes) twins.set(`${box.kind} ${box.title}`, box);
-  const twinOf = (box) => twins.get(`${box.kind} ${box.title}`) ?? twins.get(box.title);
-  const centre = selected ?? camera;
-  const distance = (box) => Math.hypot(box.x - centre.x, box.y - centre.y);
-  const [anchor] = oldBoxes.filter(twinOf).sort((a, b) => distance(a) - distance(b));
-  if (anchor) {
-    const twin = twinOf(anchor);
-    look(camera.x + twin.x - anchor.x, camera.y + twin.y - anchor.y, camera.scale);
+function nearestBox() {
+  const distance = (box) => Math.hypot(box.x - camera.x, box.y - camera.y);
+  return state.boxes.reduce((a, b) => (distance(b) < distance(a) ? b : a), state.boxes[0]);
+}
+
+/** Puts the selected box, or the heir of `anchor`, where `anchor` was on screen. */
+function keepPlace(anchor) {
+  const heir = anchor && (state.selected ?? follow(anchor, state.stage));
+  if (heir) {
+    look(camera.x + heir.x - anchor.x, camera.y + heir.y - anchor.y, camera.scale);
   } else if (state.boxes.length) {
     look(state.boxes[0].x, canvas.clientHeight / 2 - ROW_HEIGHT / 2, 1);
   }
-  select(selected && anchor ? twinOf(anchor) : null);
 }
 
-function select(box) {
+function pick(picked) {
+  const box = picked && follow(picked, state.stage);
   for (const [each, on] of [[state.selected, false], [box, true]]) {
     for (const element of each ? [each.element, ...each.paths] : []) {
       element.classList.toggle("selected", on);
     }
   }
-  state.selected = box;
-  byId("selection").textContent = box ? box.layer || box.title : "";
+  Object.assign(state, { picked, selected: box });
+  describe(box, picked);
+  history.replaceState(null, "", addressOf(state.stage, picked));
+}
+
+function describe(box, picked) {
+  const name = (each) => each.layers[0] || each.title;
+  const absorbed = box && picked.stage < box.stage && name(picked) !== name(box);
+  byId("selection").textContent = box ? name(box) : "";
+  byId("absorbed").textContent = absorbed ? `${name(picked)} is now part of this node.` : "";
   const types = box ? [box.typeLabel || box.edges[0]?.type] : [];
   byId("statements").textContent = (box?.statements.length ? box.statements : types).join("\n\n");
+  const earlier = box ? [box.before ?? [], box.removed].flat() : [];
+  const gone = earlier.flatMap((each) => each.statements).filter((s) => !box.statements.includes(s));
+  byId("before").hidden = gone.length === 0;
+  byId("gone").textContent = gone.join("\n\n");
 }
 
-function goTo(box) {
-  select(box);
-  look(box.x, box.y, Math.max(camera.scale, 1));
+function goTo(picked) {
+  pick(picked);
+  if (state.selected) look(state.selected.x, state.selected.y, Math.max(camera.scale, 1));
 }
 
-function search() {
+function openAddress() {
+  const { stage, box } = readAddress(location.hash);
+  showStage(stage);
+  goTo(box);
+}
+
+/** Lists what the search finds, or without a search, what the pass removed. */
+function list() {
   const query = byId("search").value.trim().toLowerCase();
-  const texts = (box) => [box.title, box.layer, box.kind].map((text) => text.toLowerCase());
-  const found = state.boxes.filter((box) => query && texts(box).some((t) => t.includes(query)));
-  const isExact = (box) => box.title.toLowerCase() === query;
-  state.matches = found.sort((a, b) => isExact(b) - isExact(a));
-  const matching = new Set(found);
+  state.listed = query ? findBoxes(query, state.stage) : state.removed;
+  const matching = new Set(query ? state.listed.map((box) => follow(box, state.stage)) : []);
   for (const box of state.boxes) box.element.classList.toggle("match", matching.has(box));
-  byId("matches").textContent = query ? `${found.length} found` : "";
-  const items = found.slice(0, LISTED_RESULTS).map((box) => {
+  byId("matches").textContent = query ? `${state.listed.length} found` : "";
+  byId("heading").hidden = Boolean(query) || state.listed.length === 0;
+  const items = state.listed.slice(0, LISTED_RESULTS).map((box) => {
     const item = document.createElement("li");
-    item.textContent = `${box.title} · ${box.kind}`;
+    const heir = follow(box, state.stage);
+    const fate = heir && heir !== box ? ` → ${heir.kind}` : "";
+    item.textContent = `${box.title} · ${box.kind}${fate}`;
     item.addEventListener("click", () => goTo(box));
     return item;
   });
   byId("results").replaceChildren(...items);
 }
 
-function nextMatch() {
-  const { matches, selected } = state;
-  if (matches.length) goTo(matches[(matches.indexOf(selected) + 1) % matches.length]);
+function nextListed() {
+  const { listed, picked } = state;
+  if (listed.length) goTo(listed[(listed.indexOf(picked) + 1) % listed.length]);
 }
 
 /** Puts the point (x, y) of the drawing in the middle of the canvas. */
@@ -209,7 +240,7 @@ const KEYS = {
 
 function onKey(event) {
   if (event.target === byId("search")) {
-    if (event.key === "Enter") nextMatch();
+    if (event.key === "Enter") nextListed();
   } else if (event.key in KEYS && event.target !== byId("stage") && !event.ctrlKey) {
     event.preventDefault();
     KEYS[event.key]();
@@ -223,8 +254,8 @@ byId("previous").addEventListener("click", KEYS.ArrowLeft);
 byId("next").addEventListener("click", KEYS.ArrowRight);
 byId("fit").addEventListener("click", fit);
 byId("search").addEventListener("input", () => {
-  search();
-  if (state.matches.length) goTo(state.matches[0]);
+  list();
+  if (byId("search").value.trim() && state.listed.length) goTo(state.listed[0]);
 });
 canvas.addEventListener("wheel", onWheel, { passive: false });
 canvas.addEventListener("pointermove", (event) => {
@@ -232,4 +263,5 @@ canvas.addEventListener("pointermove", (event) => {
 });
 addEventListener("keydown", onKey);
 addEventListener("resize", () => pan(0, 0));
-showStage(data.start);
+addEventListener("hashchange", openAddress);
+openAddress();
