@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from irgraph import ops
 from irgraph.ir.axes import spatial_axes
 from irgraph.porting.modules.checking import Mismatch
 from irgraph.porting.modules.module_layers import ModuleSite
+from irgraph.porting.modules.pairing import Pairing
 from irgraph.porting.modules.sites import ACTIVATIONS, Flow
 from irgraph.porting.modules.source_sites import SourceSite
 
 _EPSILON_SLACK = 0.01  # Keras's ResNets have 1.001e-5 for 1e-5.
 
 
-def likely_cause(
-    mismatch: Mismatch, partners: Mapping[ModuleSite, SourceSite], misplaced: list[ModuleSite]
-) -> str:
+def likely_cause(mismatch: Mismatch, pairing: Pairing) -> str:
     """It starts with one word for its kind, such as "epsilon"."""
-    return next(_causes(mismatch, partners, misplaced))
+    return next(_causes(mismatch, pairing))
 
 
-def _causes(
-    mismatch: Mismatch, partners: Mapping[ModuleSite, SourceSite], misplaced: list[ModuleSite]
-) -> Iterator[str]:
-    site = mismatch.site
+def _causes(mismatch: Mismatch, pairing: Pairing) -> Iterator[str]:
+    site, partners, misplaced = mismatch.site, pairing.partners, pairing.misplaced
+    for stranger in misplaced:
+        if stranger in mismatch.ours.sites and stranger not in partners:
+            yield f"structure: it comes after {stranger}, which no layer of the source fits"
+    for lacking in sorted(set(mismatch.theirs.sites) - set(partners.values()), key=str):
+        yield f"structure: in the source it comes after {lacking}, which the module lacks"
     if site and mismatch.input_agrees:
         yield from _settings(site, partners[site])
         yield from _padding(site, partners[site], mismatch.input_shape)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from irgraph import ops
 from irgraph.ir.graph import Value
 from irgraph.ir.types import Array
 from irgraph.porting.features import FeatureOrders
+from irgraph.porting.modules.loading import Loaded
 from irgraph.porting.modules.module_layers import ModuleSite
-from irgraph.porting.modules.module_sites import ModuleModel
-from irgraph.porting.modules.sites import Flow
-from irgraph.porting.modules.source_sites import SourceModel, SourceSite, output_forms, result_forms
+from irgraph.porting.modules.module_sites import ModuleModel, as_array
+from irgraph.porting.modules.pairing import Pairing
+from irgraph.porting.modules.sites import Flow, Site
+from irgraph.porting.modules.source_sites import Layout, SourceModel, output_forms, result_forms
 from irgraph.verification.comparison import Difference, compare_in_any_order
 
 _JUMP = 5
@@ -23,21 +25,39 @@ class Expectation:
     """The source's numbers, under one reading of how the module lays its tensors out."""
 
     source: SourceModel
-    numbers: Mapping[Value, Array]
+    model: ModuleModel
+    layouts: tuple[Layout, ...]
     orders: FeatureOrders
     tolerance: float
+    partial: bool
+    numbers: Mapping[Value, Array] = field(default_factory=dict)
+    padding: tuple[int, int] | None = None
+    """If the inputs are padded sequences: their length, and how much of it is real."""
+
+    def evaluated(self, forced: Mapping[Value, Array] | None = None) -> Expectation:
+        """With the source's numbers for the model's inputs."""
+        inputs = zip(self.model.inputs, self.layouts, strict=True)
+        arrays = [as_array(x).transpose(layout) for x, layout in inputs]
+        numbers = self.source.numbers(arrays, forced or {}, keep_all=self.partial)
+        return replace(self, numbers=numbers)
 
     def compare(self, found: Array, value: Value) -> Difference:
         expected = self.numbers[value]
         if (shuffle := self.orders.shuffles.get(value)) is not None:
             expected = expected[..., shuffle]
+        if self.padding and expected.ndim > 2 and expected.shape[1] == self.padding[0]:
+            # What a model gives at a padded step means nothing.
+            length, real = self.padding
+            axes = [axis for axis in (1, -1, 0) if found.ndim > 1 and found.shape[axis] == length]
+            if axes:
+                found, expected = found.take(range(real), axes[0]), expected[:, :real]
         if found.ndim != expected.ndim:
             found, expected = found.squeeze(), expected.squeeze()
         if found.ndim != expected.ndim and found.size == expected.size:
             found = found.reshape(expected.shape)
         return compare_in_any_order(found, expected)
 
-    def closest(self, found: Array, values: list[Value]) -> tuple[Value, Difference]:
+    def closest(self, found: Array, values: Iterable[Value]) -> tuple[Value, Difference]:
         """The first value that agrees, or else the nearest."""
         differences = {}
         for value in values:
@@ -49,7 +69,7 @@ class Expectation:
 
 @dataclass(frozen=True)
 class Mismatch:
-    """The first place at which the module gives other numbers."""
+    """A place at which the module gives other numbers."""
 
     name: str
     ours: Flow
@@ -64,28 +84,72 @@ class Mismatch:
 @dataclass
 class Outcome:
     errors: dict[ModuleSite, float] = field(default_factory=dict)
-    outputs: list[tuple[str, Difference]] = field(default_factory=list)
-    """For each of the module's outputs, the source's that is nearest."""
+    values: dict[ModuleSite, Value] = field(default_factory=dict)
+    """The source's value that each layer's result agrees with."""
+    ends: dict[str, tuple[str, Value, Difference]] = field(default_factory=dict)
+    """For the module's outputs, and in a partial port for the inputs of the layers that are left:
+    the name of the source's value that is nearest, that value, and the difference."""
+    confirmed: list[Flow] = field(default_factory=list)
+    """What leads to the layers and ends that agree."""
     mismatch: Mismatch | None = None
+    """The first."""
+    unconfirmed: list[Mismatch] = field(default_factory=list)
+    """The ends of a partial port that are no value of the source, which they need not be."""
 
 
-def check(
-    model: ModuleModel,
-    partners: Mapping[ModuleSite, SourceSite],
-    moved_biases: Mapping[ModuleSite, Array],
-    expectation: Expectation,
-) -> Outcome:
-    outcome = Outcome()
+class Check:
+    """One run of the module. Without `layers`, only its ends are compared."""
 
-    def watch(site: ModuleSite, x: Array | None, y: Array) -> None:
-        if outcome.mismatch or (source := partners.get(site)) is None:
+    def __init__(
+        self, pairing: Pairing, loaded: Loaded, expectation: Expectation, *, layers: bool = True
+    ) -> None:
+        self._pairing, self._loaded, self._expectation = pairing, loaded, expectation
+        self._compares_layers = layers
+        self._outcome = Outcome()
+        self.foreign: set[Site] = set()
+        """In a partial port, the layers that may differ: those with no place, and all after."""
+        for site in pairing.sites if expectation.partial else ():
+            if site in pairing.misplaced or self._is_foreign(site.feed):
+                self.foreign |= {site, site.whole or site}
+
+    def run(self, forced: Mapping[ModuleSite, Array] | None = None) -> Outcome:
+        """A `forced` layer passes on that array, whatever it computes."""
+
+        def watch(site: ModuleSite, x: Array | None, y: Array) -> Array | None:
+            if site in self._pairing.misplaced and x is not None and self._is_border(site.feed):
+                self._loose_end(f"the input of {site.name}", x, site.feed)
+            if self._compares_layers and site in self._pairing.partners:
+                self._layer(site, x, y)
+            return (forced or {}).get(site)
+
+        model = self._expectation.model
+        results = model.run(self._pairing.sites, watch)
+        for place, (result, flow) in enumerate(zip(results, model.output_flows, strict=False)):
+            self._output(f"output {place}", result, flow)
+        return self._outcome
+
+    def _is_foreign(self, flow: Flow) -> bool:
+        unset = self._expectation.model.loose.keys() - self._loaded.loose.keys()
+        is_after = not (self.foreign.isdisjoint(flow.sites) and unset.isdisjoint(flow.parameters))
+        return self._expectation.partial and is_after
+
+    def _is_border(self, flow: Flow) -> bool:
+        """Whether the part that is ported may end here."""
+        return self._expectation.partial and bool(flow.sites) and not self._is_foreign(flow)
+
+    def _layer(self, site: ModuleSite, x: Array | None, y: Array) -> None:
+        outcome, expectation = self._outcome, self._expectation
+        if outcome.mismatch:
             return
-        if (bias := moved_biases.get(site)) is not None:
+        source = self._pairing.partners[site]
+        if (bias := self._loaded.moved_biases.get(site)) is not None:
             y = y + bias.reshape(-1, *[1] * (0 if site.kind == "Linear" else y.ndim - 2))
-        _, difference = expectation.closest(y, result_forms(source))
-        is_rounding = _is_rounding(difference.error, outcome, expectation.tolerance)
-        outcome.errors[site] = difference.error
-        if not is_rounding:
+        value, difference = expectation.closest(y, result_forms(source))
+        if _is_rounding(difference.error, outcome, expectation.tolerance):
+            outcome.errors[site], outcome.values[site] = difference.error, value
+            outcome.confirmed.append(site.feed)
+        elif site not in self.foreign:
+            outcome.errors[site] = difference.error
             data = source.node.op.operands[0]
             is_lookup = isinstance(source.node.op, ops.Gather)
             before = 0 if x is None or is_lookup else expectation.compare(x, data).error
@@ -93,20 +157,38 @@ def check(
             shape = expectation.numbers[data].shape
             outcome.mismatch = Mismatch(site.name, site.feed, source.feed, site, agrees, shape)
 
-    results = model.run(watch)
-    graph = expectation.source.graph
-    labels = {
-        form: name if form is value else f"{name}, before its activation"
-        for name, value in zip(graph.output_names, graph.outputs, strict=True)
-        for form in output_forms(value)
-    }
-    for place, (result, flow) in enumerate(zip(results, model.output_flows, strict=False)):
-        value, difference = expectation.closest(result, list(labels))
-        outcome.outputs.append((labels[value], difference))
-        if not (outcome.mismatch or difference.within(expectation.tolerance)):
-            theirs = expectation.source.flows[value]
-            outcome.mismatch = Mismatch(f"output {place}", flow, theirs)
-    return outcome
+    def _output(self, name: str, found: Array, flow: Flow) -> None:
+        outcome, expectation = self._outcome, self._expectation
+        graph, flows = expectation.source.graph, expectation.source.flows
+        labels = {
+            form: label if form is value else f"{label}, before its activation"
+            for label, value in zip(graph.output_names, graph.outputs, strict=True)
+            for form in output_forms(value)
+        }
+        value, difference = expectation.closest(found, labels)
+        producers = self._pairing.producers_in_source(flow)
+        has_counterpart = any(flows[each].producers == producers for each in labels)
+        if difference.within(expectation.tolerance):
+            outcome.ends[name] = labels[value], value, difference
+            outcome.confirmed.append(flow)
+        elif self._is_border(flow) and not has_counterpart:
+            self._loose_end(name, found, flow)
+        elif not self._is_foreign(flow):
+            outcome.ends[name] = labels[value], value, difference
+            outcome.mismatch = outcome.mismatch or Mismatch(name, flow, flows[value])
+
+    def _loose_end(self, name: str, found: Array, flow: Flow) -> None:
+        """Look for these numbers among all that the source makes of the same layers' results."""
+        outcome, expectation = self._outcome, self._expectation
+        flows, producers = expectation.source.flows, self._pairing.producers_in_source(flow)
+        values = [value for value in reversed(flows) if flows[value].producers == producers]
+        if values:
+            value, difference = expectation.closest(found, values)
+            if _is_rounding(difference.error, outcome, expectation.tolerance):
+                outcome.ends[name] = value.name or "value there", value, difference
+                outcome.confirmed.append(flow)
+                return
+        outcome.unconfirmed.append(Mismatch(name, flow, flows[values[0]] if values else Flow()))
 
 
 def _is_rounding(error: float, outcome: Outcome, tolerance: float) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,15 +19,20 @@ from irgraph.porting.modules.source_sites import SourceSite
 
 @dataclass
 class Loaded:
+    loose: Mapping[str, str]
+    """From the module's parameters outside layers to the source's weights that they now hold."""
     moved_biases: dict[ModuleSite, Array] = field(default_factory=dict)
     """For a layer that has no bias of its own: the source's, which its BatchNorm now holds."""
     lacking: list[str] = field(default_factory=list)
     """The source's tensors that have no place in their layer's partner."""
 
 
-def load_layers(partners: Mapping[ModuleSite, SourceSite], orders: FeatureOrders) -> Loaded:
-    loaded = Loaded()
+def load_layers(
+    partners: Mapping[ModuleSite, SourceSite], orders: FeatureOrders, loose: Mapping[str, str]
+) -> Loaded:
+    loaded = Loaded(loose)
     offsets: dict[object, Array] = {}
+    paired = {source.node for source in partners.values()}
     for site, source in partners.items():
         layer = ported_layer(source.node, orders)
         assert layer is not None
@@ -36,7 +41,7 @@ def load_layers(partners: Mapping[ModuleSite, SourceSite], orders: FeatureOrders
             arrays["running_mean"] = arrays["running_mean"] - offsets[source.node]
         for role, slot in site.slots.items():
             _fill(slot, arrays.pop(role, np.array(role == "weight")))
-        if "bias" in arrays and _feeds_batch_norm(source):
+        if "bias" in arrays and _feeds_batch_norm(source) and source.node.result.users[0] in paired:
             bias = arrays.pop("bias")
             loaded.moved_biases[site] = offsets[source.node.result.users[0]] = bias
         for role, array in arrays.items():
@@ -57,9 +62,9 @@ def _feeds_batch_norm(source: SourceSite) -> bool:
 
 def load_loose(
     parameters: Mapping[str, torch.Tensor], weights: Mapping[str, Tensor]
-) -> Iterator[tuple[str, str]]:
+) -> dict[str, str]:
     """Pair the tensors outside layers by shape, in the order of their use. Gives the names."""
-    free = dict(weights)
+    free, paired = dict(weights), {}
     for name, parameter in parameters.items():
         wanted = tuple(size for size in parameter.shape if size != 1)
         for stored, tensor in free.items():
@@ -71,8 +76,9 @@ def load_loose(
             if array.shape == wanted:
                 _fill(parameter, array)
                 del free[stored]
-                yield name, stored
+                paired[name] = stored
                 break
+    return paired
 
 
 def _fill(slot: torch.Tensor, array: Array) -> None:

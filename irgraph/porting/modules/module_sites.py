@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from irgraph.errors import RunError
 from irgraph.ir.types import Array
-from irgraph.porting.modules.module_layers import ModuleSite, is_layer, sites_of
+from irgraph.porting.modules.module_calls import Call, run_module, tensors_in
+from irgraph.porting.modules.module_layers import ModuleSite, is_cell, sites_of
 from irgraph.porting.modules.sites import Flow
 
 # The IR's names for PyTorch's ops, where they differ and a diagnosis or a mark needs them.
@@ -25,6 +22,8 @@ _STEPS = {
     "silu": "swish",
     "hardtanh": "clip",
     "clamp": "clip",
+    "clamp_max": "clip",
+    "clamp_min": "clip",
     "relu6": "clip",
     "hardsigmoid": "hard_sigmoid",
     "hardswish": "hard_swish",
@@ -49,7 +48,7 @@ class ModuleModel:
         for place, x in enumerate(copies):
             tracer.set_flow(x, Flow(frozenset([place])))
         with tracer:
-            outputs = _run(module, copies, tracer.on_layer)
+            outputs = run_module(module, copies, tracer.on_call)
         owned = {
             id(slot.untyped_storage()) for site in tracer.sites for slot in site.slots.values()
         }
@@ -57,61 +56,35 @@ class ModuleModel:
         loose = {n: p for n, p in named.items() if id(p.untyped_storage()) not in owned}
         return cls(module, inputs, tracer.sites, list(map(tracer.flow_of, outputs)), loose)
 
-    def run(self, watch: Callable[[ModuleSite, Array | None, Array], None]) -> list[Array]:
-        """The outputs. `watch` sees each layer's input and result, before anything changes them."""
-        observers: dict[int, list[ModuleSite]] = {}
-        for site in self.sites:
+    def run(
+        self,
+        sites: Sequence[ModuleSite],
+        watch: Callable[[ModuleSite, Array | None, Array], Array | None],
+    ) -> list[Array]:
+        """The outputs. `watch` sees each layer's input and result, and may give another result."""
+        observers: dict[tuple[int, str], list[ModuleSite]] = {}
+        for site in sites:
             observers.setdefault(site.call, []).append(site)
 
-        def on_layer(call: int, name: str, layer: Any, arguments: list[Any], result: Any) -> None:
-            sites = observers.get(call, [])
-            for site in sites:
-                seen = site.observe(result) if site.observe and site.module is layer else None
+        def on_call(call: Call) -> None:
+            called = observers.get((call.number, call.name), [])
+            for site in called:
+                seen = site.observe(call.result) if site.observe else None
                 if isinstance(seen, torch.Tensor):
-                    x = next(tensors_in(arguments), None) if len(sites) == 1 else None
-                    watch(site, None if x is None else as_array(x), as_array(seen))
+                    is_first = site.feed == called[0].feed
+                    x = next(tensors_in(call.arguments), None) if is_first else None
+                    other = watch(site, None if x is None else as_array(x), as_array(seen))
+                    if other is not None:
+                        seen.copy_(torch.from_numpy(other))
 
-        return list(map(as_array, _run(self.module, [x.clone() for x in self.inputs], on_layer)))
+        inputs = [x.clone() for x in self.inputs]
+        return list(map(as_array, run_module(self.module, inputs, on_call)))
 
 
 def as_array(tensor: torch.Tensor) -> Array:
     plain = tensor.detach().cpu()
     array: Array = (plain.float() if plain.dtype is torch.bfloat16 else plain).numpy()
     return array
-
-
-def tensors_in(item: object) -> Iterator[torch.Tensor]:
-    if isinstance(item, torch.Tensor):
-        yield item
-    elif isinstance(item, Mapping | list | tuple):
-        for part in item.values() if isinstance(item, Mapping) else item:
-            yield from tensors_in(part)
-    elif dataclasses.is_dataclass(item):
-        yield from tensors_in([getattr(item, field.name) for field in dataclasses.fields(item)])
-
-
-def _run(
-    module: Any,
-    inputs: list[torch.Tensor],
-    on_layer: Callable[[int, str, Any, list[Any], Any], None],
-) -> list[torch.Tensor]:
-    calls = 0
-
-    def hook(name: str, layer: Any, arguments: Any, keywords: Any, result: Any) -> None:
-        nonlocal calls
-        first = [keywords[key] for key in ("query", "key", "value") if key in keywords]
-        on_layer(calls, name, layer, [*arguments, *first, *keywords.values()], result)
-        calls += 1
-
-    with ExitStack() as hooks:
-        for name, layer in module.named_modules():
-            if is_layer(layer):
-                named = partial(hook, name or type(layer).__name__)
-                hooks.enter_context(layer.register_forward_hook(named, with_kwargs=True))
-        try:
-            return list(tensors_in(module(*inputs)))
-        except (RuntimeError, TypeError, IndexError, ValueError) as error:
-            raise RunError(f"the module fails on the example inputs: {error}") from error
 
 
 class _Tracer(TorchDispatchMode):  # type: ignore[misc]
@@ -126,6 +99,8 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         self.used: dict[str, torch.Tensor] = {}
         self._flows = WeakIdKeyDictionary()
         self._parameters = {id(parameter): name for name, parameter in module.named_parameters()}
+        for name, parameter in module.named_parameters():
+            self.set_flow(parameter, Flow(parameters=frozenset([name])))
 
     def flow_of(self, tensor: torch.Tensor) -> Flow:
         flow: Flow = self._flows.get(tensor.untyped_storage(), Flow())
@@ -134,12 +109,16 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
     def set_flow(self, tensor: torch.Tensor, flow: Flow) -> None:
         self._flows[tensor.untyped_storage()] = flow
 
-    def on_layer(self, call: int, name: str, layer: Any, arguments: list[Any], result: Any) -> None:
-        feeds = [Flow.merged(map(self.flow_of, tensors_in(each))) for each in arguments]
-        sites = sites_of(name, layer, call, feeds)
-        self.sites += sites
+    def on_call(self, call: Call) -> None:
+        feeds = [Flow.merged(map(self.flow_of, tensors_in(each))) for each in call.arguments]
+        # A cell that reads its own state takes another step of the same layer.
+        states = Flow.merged(feeds[1:]).sites if is_cell(call.layer) else []
+        sites = [s for s in states if isinstance(s, ModuleSite) and s.module is call.layer]
+        if not sites:
+            sites = sites_of(call.name, call.layer, (call.number, call.name), feeds)
+            self.sites += sites
         flow = Flow(frozenset(site for site in sites if site.observe))
-        for tensor in tensors_in(result):
+        for tensor in tensors_in(call.result):
             self.set_flow(tensor, flow)
 
     def __torch_dispatch__(

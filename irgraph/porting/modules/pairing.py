@@ -2,75 +2,106 @@
 
 The module's layers are taken in the order in which they ran. The candidates for one are the
 source's layers that fit its shape and read from the partners of the layers that it reads from.
-Parallel branches give several, which are ranked by how alike what follows them is.
+Parallel branches give several, which are ranked by how alike what follows them is. If none fits,
+the layer may be several of them fused, in some order.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
-from irgraph.porting.modules.sites import Producer, Site
+from torch import nn
+
+from irgraph.porting.modules.module_layers import ModuleSite
+from irgraph.porting.modules.sites import Flow, Producer, Site
+from irgraph.porting.modules.source_sites import SourceSite
 
 _LOOKAHEAD = 12  # Layers; enough to reach the end of a branch.
-
-Ours = TypeVar("Ours", bound=Site)
-Theirs = TypeVar("Theirs", bound=Site)
+_MOST_FUSED = 4
+_MOST_FUSIBLE = 8
 
 
 class Fork(NamedTuple):
     """A layer with several candidates."""
 
-    site: Site
+    site: ModuleSite
     taken: int
     width: int
 
 
-@dataclass(frozen=True)
-class Pairing(Generic[Ours, Theirs]):
-    partners: dict[Ours, Theirs]
-    forks: list[Fork]
-    misplaced: list[Ours]
+@dataclass
+class Pairing:
+    sites: list[ModuleSite] = field(default_factory=list)
+    """The module's layers, with each fused one cut into its parts."""
+    partners: dict[ModuleSite, SourceSite] = field(default_factory=dict)
+    forks: list[Fork] = field(default_factory=list)
+    misplaced: list[ModuleSite] = field(default_factory=list)
     """The layers that have no partner at their place in the structure, but at most by shape."""
+    placed: dict[Producer, Sequence[SourceSite]] = field(default_factory=dict)
+    """For each of the others, its partner or those of its parts."""
+
+    def producers_in_source(self, flow: Flow) -> frozenset[Producer]:
+        return frozenset(p for each in flow.producers for p in self.placed.get(each, [each]))
 
 
-class Matcher(Generic[Ours, Theirs]):
-    def __init__(self, ours: Sequence[Ours], theirs: Sequence[Theirs]) -> None:
+class Matcher:
+    def __init__(self, ours: Sequence[ModuleSite], theirs: Sequence[SourceSite]) -> None:
         self._ours, self._theirs = ours, theirs
         self._outlooks = _outlooks([*ours, *theirs])
-        self._readers: dict[frozenset[Producer], list[Theirs]] = defaultdict(list)
+        self._readers: dict[frozenset[Producer], list[SourceSite]] = defaultdict(list)
         for site in theirs:
             self._readers[site.feed.producers].append(site)
 
-    def pair(self, choices: Mapping[Site, int]) -> Pairing[Ours, Theirs]:
+    def pair(self, choices: Mapping[Site, int]) -> Pairing:
         """`choices` says which candidate to take at a fork, if not the first."""
-        partners: dict[Ours, Theirs] = {}
-        known: dict[Producer, Producer] = {}
-        free, forks = set(self._theirs), []
+        pairing, free = Pairing(), set(self._theirs)
+        partners: dict[ModuleSite, SourceSite] = {}
         for site in self._ours:
-            producers = frozenset(known.get(each, each) for each in site.feed.producers)
-            candidates = [s for s in self._readers.get(producers, ()) if s in free and s.fits(site)]
-            candidates.sort(key=lambda other: self._likeness(site, other), reverse=True)
-            if candidates:
-                taken = min(choices.get(site, 0), len(candidates) - 1)
-                known[site] = partners[site] = candidates[taken]
-                free.remove(candidates[taken])
-                forks += [Fork(site, taken, len(candidates))] * (len(candidates) > 1)
-        misplaced = [site for site in self._ours if site not in partners]
-        partners |= _by_shape(misplaced, [site for site in self._theirs if site in free])
-        return Pairing({s: partners[s] for s in self._ours if s in partners}, forks, misplaced)
+            readers = self._readers.get(pairing.producers_in_source(site.feed), ())
+            candidates = self._candidates(site, [each for each in readers if each in free])
+            if not candidates:
+                pairing.sites.append(site)
+                pairing.misplaced.append(site)
+                continue
+            taken = min(choices.get(site, 0), len(candidates) - 1)
+            pairing.placed[site] = group = candidates[taken]
+            parts = site.parts([each.shape[0] for each in group]) if len(group) > 1 else [site]
+            pairing.sites += parts
+            partners.update(zip(parts, group, strict=True))
+            free.difference_update(group)
+            pairing.forks += [Fork(site, taken, len(candidates))] * (len(candidates) > 1)
+        partners |= _by_shape(pairing.misplaced, [site for site in self._theirs if site in free])
+        pairing.partners = {site: partners[site] for site in pairing.sites if site in partners}
+        return pairing
+
+    def _candidates(
+        self, site: ModuleSite, readers: list[SourceSite]
+    ) -> list[tuple[SourceSite, ...]]:
+        if fitting := list(filter(site.fits, readers)):
+            fitting.sort(key=lambda other: self._likeness(site, other), reverse=True)
+            return list(zip(fitting))
+        is_called_alone = not isinstance(site.module, nn.MultiheadAttention)
+        fusible = list(filter(site.could_hold, readers))[:_MOST_FUSIBLE] if is_called_alone else []
+        return [
+            group
+            for count in range(2, _MOST_FUSED + 1)
+            for group in itertools.permutations(fusible, count)
+            if sum(each.shape[0] for each in group) == site.shape[0]
+        ]
 
     def _likeness(self, site: Site, other: Site) -> list[int]:
         pairs = zip(self._outlooks[site], self._outlooks[other], strict=True)
         return [sum(map(int.__eq__, left, right)) for left, right in pairs]
 
 
-def next_choices(forks: Sequence[Fork], before: Callable[[Site], bool]) -> dict[Site, int] | None:
-    """Like an odometer over the forks that `before` accepts. None when all have been tried."""
-    suspects = [fork for fork in forks if before(fork.site)]
+def next_choices(forks: Sequence[Fork], until: ModuleSite | None) -> dict[Site, int] | None:
+    """Like an odometer over the forks up to a layer, or over all. None when all have been tried."""
+    suspects = [fork for fork in forks if until is None or fork.site.call <= until.call]
     while suspects:
         last = suspects.pop()
         if last.taken + 1 < last.width:
@@ -102,7 +133,7 @@ def _outlooks(sites: Sequence[Site]) -> dict[Site, tuple[list[int], ...]]:
     return {site: tuple(view[site] for view in views) for site in sites}
 
 
-def _by_shape(ours: list[Ours], theirs: list[Theirs]) -> dict[Ours, Theirs]:
+def _by_shape(ours: list[ModuleSite], theirs: list[SourceSite]) -> dict[ModuleSite, SourceSite]:
     """Where the structures differ: line the rest up in order, then take whatever fits."""
     left, right = ([site.key for site in sites] for sites in (ours, theirs))
     blocks = SequenceMatcher(None, left, right, autojunk=False).get_matching_blocks()

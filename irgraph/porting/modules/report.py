@@ -23,6 +23,8 @@ class PortReport:
     cause: str = ""
     """What is likely to blame. It starts with a word such as epsilon, padding or activation."""
     notes: tuple[str, ...] = ()
+    partial: bool = False
+    """Whether what is unmatched was allowed to stay as it was."""
 
     @property
     def problems(self) -> list[str]:
@@ -33,7 +35,11 @@ class PortReport:
                 f"{self.first_difference} is the first to differ",
                 f"likely cause: {self.cause}",
             ]
-        lines += [f"only in the module: {name}" for name in self.unmatched_module]
+        return lines if self.partial and self.mapping else lines + self._unmatched()
+
+    def _unmatched(self) -> list[str]:
+        ours = "left as it was" if self.partial else "only in the module"
+        lines = [f"{ours}: {name}" for name in self.unmatched_module]
         return lines + [f"only in the source: {name}" for name in self.unmatched_source]
 
     def __str__(self) -> str:
@@ -41,4 +47,4 @@ class PortReport:
         names = {**self.mapping, **errors}
         rows = [(name, self.mapping.get(name, ""), errors.get(name, "")) for name in names]
         table = aligned([("module", "source", "error"), *rows])
-        return "\n".join([*table, *self.notes, *self.problems])
+        return "\n".join([*table, *self.notes, *dict.fromkeys(self.problems + self._unmatched())])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 ACTIVATIONS = frozenset(
@@ -24,12 +24,17 @@ class Flow:
 
     producers: frozenset[Producer] = frozenset()
     steps: frozenset[str] = frozenset()
+    parameters: frozenset[str] = frozenset()
+    """Those of the module that these ops read."""
 
     @classmethod
     def merged(cls, flows: Iterable[Flow]) -> Flow:
         parts = list(flows)
-        producers = frozenset[Producer]().union(*(flow.producers for flow in parts))
-        return cls(producers, frozenset[str]().union(*(flow.steps for flow in parts)))
+        return cls(
+            frozenset(producer for flow in parts for producer in flow.producers),
+            frozenset(step for flow in parts for step in flow.steps),
+            frozenset(name for flow in parts for name in flow.parameters),
+        )
 
     @classmethod
     def through(cls, step: str, operands: list[Flow]) -> Flow:
@@ -40,7 +45,7 @@ class Flow:
                 for site in flow.sites:
                     site.marks.add(mark)
         merged = cls.merged(operands)
-        return cls(merged.producers, merged.steps | {step}) if merged.producers else merged
+        return replace(merged, steps=merged.steps | {step}) if merged.producers else merged
 
     @property
     def sites(self) -> list[Site]:
@@ -77,6 +82,11 @@ class Site:
         if self.is_convolution and self.kind == other.kind:
             return self.shape == other.shape
         return self.key == other.key
+
+    def could_hold(self, other: Site) -> bool:
+        """Whether the other's outputs may be some of this layer's, as a query's are of a `qkv`."""
+        is_plain = self.key[0] == "Linear" and self.settings.get("groups", 1) == 1
+        return is_plain and replace(self, shape=(other.shape[0], *self.shape[1:])).fits(other)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.kind} {list(self.shape)})"

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
 
 from irgraph import ops
 from irgraph.backends.pytorch.layers import torch_layer
@@ -18,6 +21,9 @@ from irgraph.ir.types import Array
 from irgraph.porting import names
 from irgraph.porting.layers import label_of, loose_weights, stored_parts
 from irgraph.porting.modules.sites import Flow, Site
+
+Layout: TypeAlias = tuple[int, ...]
+"""For each axis of one of the source's inputs, that of the module's."""
 
 
 @dataclass(eq=False)
@@ -53,26 +59,42 @@ class SourceModel:
         parts = (stored_parts(constant) for _, constant in loose_weights(graph))
         return cls(graph, sites, flows, {n: t for part in parts for n, t in part.items()})
 
-    def feeds(self, examples: Sequence[Array]) -> list[list[Array]]:
+    def layouts(self, examples: Sequence[Array]) -> list[tuple[Layout, ...]]:
         """The ways to give the module's inputs to the source, the likeliest first."""
         if len(examples) != len(self.graph.inputs):
-            return [bind_inputs(self.graph, examples)]
+            bind_inputs(self.graph, examples)
         found, failure = [], None
-        for arrays in itertools.product(*map(_layouts, self.graph.inputs, examples)):
+        for layouts in itertools.product(*map(_layouts, self.graph.inputs, examples)):
             try:
-                found.append(bind_inputs(self.graph, [list(arrays)]))
+                bind_inputs(self.graph, [list(map(np.transpose, examples, layouts))])
+                found.append(layouts)
             except RunError as error:
                 failure = error
         if not found:
             raise RunError(f"the example inputs do not fit the source: {failure}")
         return found
 
-    def numbers(self, inputs: Sequence[Array]) -> dict[Value, Array]:
-        """What goes into each layer and comes out of it, and the outputs."""
+    def numbers(
+        self, inputs: Sequence[Array], forced: Mapping[Value, Array], *, keep_all: bool
+    ) -> dict[Value, Array]:
+        """What goes into each layer and comes out of it, and the outputs.
+
+        The readers of a `forced` value are given that array in its place.
+        """
         wanted = {form for value in self.graph.outputs for form in output_forms(value)}
         for site in self.sites:
             wanted.update([site.node.op.operands[0], *result_forms(site)])
-        return {value: array for value, array in trace(self.graph, inputs, {}) if value in wanted}
+        cut = self.graph.copy()
+        twins = dict(zip(_values(self.graph), _values(cut), strict=True))
+        for value in forced:
+            cut.replace(twins[value], cut.add_input("", value.type))
+        kept = {twin: value for value, twin in twins.items() if keep_all or value in wanted}
+        arrays = [*bind_inputs(self.graph, [list(inputs)]), *forced.values()]
+        return {kept[value]: array for value, array in trace(cut, arrays, {}) if value in kept}
+
+
+def _values(graph: Graph) -> list[Value]:
+    return [*graph.inputs, *(value for node in graph for value in node.results)]
 
 
 def output_forms(value: Value) -> list[Value]:
@@ -94,11 +116,11 @@ def _name(node: Node, weight: ops.Constant | None) -> str:
     return folder if leaf in names.LEAVES and folder.startswith(f"{label}/") else label
 
 
-def _layouts(value: Value, example: Array) -> Iterator[Array]:
+def _layouts(value: Value, example: Array) -> Iterator[Layout]:
     rank = example.ndim
     if 3 <= rank <= 5 and value.rank == rank and value.type.axes != channels_first(rank):
-        yield example.transpose(permutation_between(channels_first(rank), channels_last(rank)))
-    yield example
+        yield permutation_between(channels_first(rank), channels_last(rank))
+    yield tuple(range(rank))
 
 
 def _settings(op: Op) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Unpack
 
@@ -24,6 +24,8 @@ def port(
     *,
     into: Any,
     example_inputs: Any,
+    partial: bool = False,
+    probe: bool = True,
     tolerance: float | None = None,
     plugins: Plugin | Iterable[Plugin] = (),
     **options: Unpack[LoadKeywords],
@@ -31,13 +33,16 @@ def port(
     """Load a source's weights into a `torch.nn.Module`, and check it layer by layer.
 
     `example_inputs` are the module's own: a tensor, or a tuple in the order of the source's inputs.
+    With `partial`, layers that have no partner, such as a new head, are left as they were.
+    `probe` also compares the two on padded inputs and on large values.
     `tolerance` is a share of the largest magnitude, by default 1e-4 for float32. `options` are
     those of `load`. Raises `PortError`, which has the report, if a layer has no partner or gives
     other numbers; the module is then as it was.
     """
     torch = require("torch", "porting weights into a module")
     from irgraph.porting.modules.module_sites import ModuleModel
-    from irgraph.porting.modules.search import load_and_compare
+    from irgraph.porting.modules.reporting import report_of
+    from irgraph.porting.modules.search import best_attempt
 
     if not isinstance(into, torch.nn.Module) or isinstance(into, torch.jit.ScriptModule):
         raise UsageError(f"into must be a plain torch.nn.Module, not a {type(into).__name__}")
@@ -52,13 +57,19 @@ def port(
     if tolerance is not None and not 0 < tolerance < 1:
         raise UsageError(f"the tolerance lies between 0 and 1, not at {tolerance}")
     theirs = SourceModel.of(as_layers(Source.open(source, plugins, options).lift()))
-    with torch.no_grad(), _on_trial(into):
+    with torch.no_grad(), _on_trial(into) as restore:
         ours = ModuleModel.of(into, inputs)
         if not ours.output_flows:
             raise UsageError("the module returns no tensor to compare")
-        report = load_and_compare(theirs, ours, tolerance)
+        attempt = best_attempt(theirs, ours, tolerance, partial=partial)
+        if partial and attempt.outcome.mismatch is None:
+            restore()
+            attempt = attempt.reloaded_in_part()
+        report = report_of(attempt, probe=probe)
         if report.problems:
             hint = "The module is unchanged. This error's `report` has the whole mapping."
+            if not partial and report.mapping and report.unmatched_module + report.unmatched_source:
+                hint += "\nTo port just what matches, as under a new head, give partial=True."
             error = PortError.listing("the module is not the source's model", report.problems, hint)
             error.report = report
             raise error
@@ -66,16 +77,20 @@ def port(
 
 
 @contextmanager
-def _on_trial(module: Any) -> Iterator[None]:
-    """In eval mode for a while. After an exception, the tensors are as they were."""
+def _on_trial(module: Any) -> Iterator[Callable[[], None]]:
+    """In eval mode for a while. The function, or an exception, puts the tensors back."""
     modes = [(each, each.training) for each in module.modules()]
     saved = [(tensor, tensor.clone()) for tensor in (*module.parameters(), *module.buffers())]
-    try:
-        module.eval()
-        yield
-    except BaseException:
+
+    def restore() -> None:
         for tensor, before in saved:
             tensor.copy_(before)
+
+    try:
+        module.eval()
+        yield restore
+    except BaseException:
+        restore()
         raise
     finally:
         for each, was_training in modes:
