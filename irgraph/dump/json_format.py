@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import math
 from typing import Any
@@ -45,7 +46,7 @@ class _Encoder:
             "operands": {name: self._item(getattr(op, name)) for name in op.operand_fields()},
             "attributes": self._item(op.attributes),
             "results": list(map(self._value, node.results)),
-            "origin": node.origin and self._item(vars(node.origin)),
+            "origin": node.origin and self._item(dataclasses.asdict(node.origin)),
         }
 
     def _value(self, value: Value) -> dict[str, Any]:
