@@ -12,6 +12,7 @@ from irgraph.passes.dropout import remove_dropout
 from irgraph.passes.layout import AssignLayout
 from irgraph.passes.legalization import Legalize
 from irgraph.passes.pad_folding import fold_padding
+from irgraph.passes.quantization import MergeQuantization
 from irgraph.passes.raise_recurrent import RaiseRecurrent
 from irgraph.passes.raising import RAISING_PASSES
 from irgraph.passes.raising.batch_norm import raise_batch_norm
@@ -38,6 +39,7 @@ def standard_pipeline(
     steps: list[tuple[Pass, bool]] = [
         (fold_constants, True),
         (remove_dropout, not trainable),
+        (MergeQuantization(), True),
         (Simplify(), True),
         (FormLayers(), True),
         *((each, True) for each in RAISING_PASSES),

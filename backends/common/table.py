@@ -69,11 +69,11 @@ class OpTable:
             return found
         raise UnsupportedError(self._reason(op, version))
 
-    def oldest_version(self, graph: Graph, version: int) -> int:
-        """The first version, from `version` on, that has an entry for each class of op."""
-        kinds = {type(node.op) for node in graph.walk()}
-        firsts = (min(entry.versions[0] for entry in self._entries[kind]) for kind in kinds)
-        return max([version, *firsts])
+    def oldest_version(self, graph: Graph, oldest: int, newest: int) -> int:
+        """The first version, from `oldest` on, that has the entry which each op has in `newest`."""
+        late = {k for k, each in self._entries.items() if any(e.versions[0] > oldest for e in each)}
+        entries = (self.entry(node.op, newest) for node in graph.walk() if type(node.op) in late)
+        return max([oldest, *(entry.versions[0] for entry in entries)])
 
     def objection(self, op: Op, version: int = 0) -> str | None:
         """Why the op cannot be written as it stands, or None."""

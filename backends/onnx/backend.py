@@ -16,6 +16,7 @@ from irgraph.errors import UsageError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
 from irgraph.passes import standard_pipeline
+from irgraph.passes.quantization import PlaceQuantization, RestoreIntegerWeights
 from irgraph.passes.speed import LESS_WORK, AlignChannels, FoldIntoProjections
 from irgraph.pipelines import Pipeline
 from irgraph.stages import Backend
@@ -24,7 +25,7 @@ from irgraph.transform.rewriting import Pass, RuleFunction
 Precision: TypeAlias = Literal["source", "float16"]
 
 # From opset 19 on, ONNX Runtime's AveragePool is ten times slower outside its blocked layout.
-_OLDEST_DEFAULT, _NEWEST_DEFAULT = 18, 20
+_OLDEST_DEFAULT, _NEWEST_DEFAULT = 18, 21
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,7 @@ class OnnxBackend(Backend):
     table = TABLE
 
     opset: int | None = None
-    """By default 18, or 20 for a model with a Gelu, which ONNX has from that opset on."""
+    """By default 18, or 20 for a model with a Gelu, or 21 for one with 16-bit levels."""
     precision: Precision = "source"
     """With "float16", float32 stays only at the boundary and where the range needs it."""
 
@@ -56,8 +57,8 @@ class OnnxBackend(Backend):
             pipeline = pipeline.insert(FoldIntoProjections(), before="fold-scale-bias")
             pipeline = pipeline.insert(AlignChannels(), after="assign-layout")
         halving = [HalvePrecision()] if self.precision == "float16" else []
-        return [*pipeline.passes, *halving]
+        return [*pipeline.passes, RestoreIntegerWeights(self), PlaceQuantization(), *halving]
 
     def emit(self, graph: Graph) -> OnnxArtifact:
-        opset = self.opset or TABLE.oldest_version(graph, _OLDEST_DEFAULT)
+        opset = self.opset or TABLE.oldest_version(graph, _OLDEST_DEFAULT, _NEWEST_DEFAULT)
         return OnnxArtifact(emit_model(graph, opset))

@@ -79,7 +79,7 @@ from irgraph.ops.elementwise import (
     Unary,
     Where,
 )
-from irgraph.ops.indexing import Gather, GatherElements, GatherND
+from irgraph.ops.indexing import Copying, Gather, GatherElements, GatherND
 from irgraph.ops.linear import Dense, Einsum, MatMul
 from irgraph.ops.loops import Scan
 from irgraph.ops.movement import (
@@ -149,6 +149,7 @@ __all__ = [
     "Conv",
     "ConvTranspose",
     "Convolution",
+    "Copying",
     "Cos",
     "Cosh",
     "CumSum",

@@ -21,3 +21,14 @@ def check_case(case, tolerance=TOLERANCE, **options):
     for inputs, expected in case.samples():
         assert_close(result.run(*inputs), expected, case.name, tolerance)
     return result
+
+
+def kernels(result, folder):
+    """How often each operator occurs in the graph that ONNX Runtime really runs."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.optimized_model_filepath = str(folder / "optimised.onnx")
+    onnxruntime.InferenceSession(result.model.SerializeToString(), options)
+    return Counter(node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node)
