@@ -108,17 +108,17 @@ class Result:
         """The outputs on the target's runtime. Give an array for each input, or one mapping."""
         return self.artifact.run(bind_inputs(self.graph, inputs))
 
-    def verify(self, *inputs: Feed, seed: int = 0) -> Report:
+    def verify(self, *inputs: Feed, seed: int = 0, tolerance: float | None = None) -> Report:
         """Compare with the source, on these inputs or on seeded ones.
 
+        `tolerance` is the error allowed, as a share of an output's largest magnitude.
         Raises `VerificationError`, which names the first layer that differs.
         """
         from irgraph.verification import Subject, verify
 
         stages = self._source, self._lifted, self.pipeline, self.graph
-        return verify(
-            Subject(*stages, self.target, self._plan.backend, self.artifact), inputs, seed
-        )
+        subject = Subject(*stages, self.target, self._plan.backend, self.artifact)
+        return verify(subject, inputs, seed, tolerance)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "artifact":

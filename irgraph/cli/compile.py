@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import irgraph
-from irgraph.cli.flags import Model, Target, with_source_flags, with_target_flags
+from irgraph.cli.flags import Model, Target, Tolerance, with_source_flags, with_target_flags
 from irgraph.cli.progress import progress
 
 
@@ -23,15 +23,16 @@ def command(
     verify: Annotated[
         bool, typer.Option("--verify", help="Compare with the source; on failure write nothing.")
     ] = False,
+    tolerance: Tolerance = None,
 ) -> None:
     """Compile a model for a target."""
-    report = None
+    report, verify = None, verify or tolerance is not None
     with progress(2 + verify) as step:
         step(f"Compiling {model.name}")
         result = irgraph.compile(model, target, **source, **lowering)
         if verify:
             step("Verifying")
-            report = result.verify()
+            report = result.verify(tolerance=tolerance)
         step(f"Writing {out}")
         result.save(out)
     if report is not None:

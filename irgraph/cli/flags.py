@@ -16,6 +16,10 @@ from irgraph.errors import UsageError
 Model = Annotated[
     Path, typer.Argument(help="A model file or folder, or an .ir file.", readable=False)
 ]
+Tolerance = Annotated[
+    float | None,
+    typer.Option(help="Verify, allowing this share of an output's largest magnitude as error."),
+]
 Target = Annotated[str, typer.Option("--target", "-t", help="caffe2, onnx or pytorch.")]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import typer
 
 import irgraph
-from irgraph.cli.flags import Model, Target, with_source_flags, with_target_flags
+from irgraph.cli.flags import Model, Target, Tolerance, with_source_flags, with_target_flags
 from irgraph.cli.progress import progress
 from irgraph.errors import RunError
 from irgraph.ir.graph import Graph
@@ -31,13 +31,15 @@ def command(
         typer.Option(metavar="FILE.npz", help="Your own inputs, by name or in order."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="The seed of the generated inputs.")] = 0,
+    tolerance: Tolerance = None,
 ) -> None:
     """Compile a model, run it, and compare with the source; name the first layer that differs."""
     with progress(2) as step:
         step(f"Compiling {model.name}")
         result = irgraph.compile(model, target, **source, **lowering)
         step("Verifying")
-        report = result.verify(*_read_inputs(data, result.graph) if data else (), seed=seed)
+        inputs = _read_inputs(data, result.graph) if data else ()
+        report = result.verify(*inputs, seed=seed, tolerance=tolerance)
     print(report)
 
 

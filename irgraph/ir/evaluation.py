@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -69,8 +69,17 @@ def _bind_symbols(value: Value, array: Array, symbols: dict[str, int]) -> None:
             symbols.setdefault(size.name, actual)
 
 
+def evaluate_op(op: Op, env: Env) -> tuple[Array, ...]:
+    with np.errstate(all="ignore"):
+        results = op.evaluate(env)
+    return results if isinstance(results, tuple) else (results,)
+
+
 def trace(
-    graph: Graph, inputs: Sequence[Array], outer_symbols: Mapping[str, int]
+    graph: Graph,
+    inputs: Sequence[Array],
+    outer_symbols: Mapping[str, int],
+    evaluate_op: Callable[[Op, Env], tuple[Array, ...]] = evaluate_op,
 ) -> Iterator[tuple[Value, Array]]:
     """Every value with its numbers, in order. Each is kept only while it has readers to come."""
     arrays = dict(zip(graph.inputs, inputs, strict=True))
@@ -102,9 +111,3 @@ def run(graph: Graph, inputs: Sequence[Array], symbols: Mapping[str, int]) -> li
     """The outputs for inputs that are known to fit."""
     kept = {value: array for value, array in trace(graph, inputs, symbols) if value.is_output}
     return [kept[value] for value in graph.outputs]
-
-
-def evaluate_op(op: Op, env: Env) -> tuple[Array, ...]:
-    with np.errstate(all="ignore"):
-        results = op.evaluate(env)
-    return results if isinstance(results, tuple) else (results,)

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from irgraph.errors import RunError
+from irgraph.errors import RunError, UsageError
 from irgraph.frontends.ir import IRFrontend
 from irgraph.ir.evaluation import Feed, bind_inputs, run
-from irgraph.ir.graph import Graph
-from irgraph.ir.types import Array, DType
+from irgraph.ir.types import Array
 from irgraph.stages import Reference
 from irgraph.verification.boundary import Boundary
-from irgraph.verification.comparison import (
-    HALF_TOLERANCE,
-    TOLERANCE,
-    Difference,
-    compare,
-    largest_error,
-)
+from irgraph.verification.comparison import TOLERANCE, largest_error
+from irgraph.verification.criteria import criterion_for
 from irgraph.verification.locating import Investigation
-from irgraph.verification.report import Check, Report, failure
+from irgraph.verification.realistic import padded_inputs, scaled_inputs
+from irgraph.verification.report import Check, Fault, Report, failure
+from irgraph.verification.rounding import RoundingNoise
 from irgraph.verification.samples import in_unit_interval, inputs_like, seeded_samples
 from irgraph.verification.subject import Subject
 
@@ -31,20 +30,33 @@ _IR = "the unoptimised IR"
 _SENSITIVITY = 10
 
 
-def verify(subject: Subject, inputs: Sequence[Feed], seed: int) -> Report:
+def verify(
+    subject: Subject, inputs: Sequence[Feed], seed: int, tolerance: float | None = None
+) -> Report:
     """Compare on `inputs`, or on seeded ones if there are none. Raises `VerificationError`."""
-    return _Verification(subject).run(inputs, seed)
+    if tolerance is not None and not 0 <= tolerance < 1:
+        raise UsageError(
+            f"the tolerance is a share from 0 to below 1, such as 1e-3, not {tolerance}"
+        )
+    return _Verification(subject, tolerance).run(inputs, seed)
+
+
+class _Trial(NamedTuple):
+    inputs: list[Array]
+    expected: list[Array]
+    remark: str = ""
 
 
 class _Verification:
     """Arrays here are in the source's axis order; `Boundary` converts for the artifact."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, tolerance: float | None) -> None:
         self._subject = subject
         self._lifted = subject.lifted
         self._boundary = Boundary.of(subject.lifted, subject.pipeline)
-        self._half = _uses_half(subject.lifted) or _uses_half(subject.lowered)
-        self._tolerance = HALF_TOLERANCE if self._half else TOLERANCE
+        if len(subject.lowered.outputs) != (count := len(subject.lifted.outputs)):
+            raise RunError(f"the passes leave {len(subject.lowered.outputs)} of {count} outputs")
+        self._criteria = [criterion_for(subject, index, tolerance) for index in range(count)]
         self._warnings: dict[str, None] = {}
         source = subject.source
         self._reference: Reference | None = source.frontend.reference(
@@ -55,44 +67,72 @@ class _Verification:
 
     def run(self, given: Sequence[Feed], seed: int) -> Report:
         if given:
-            samples = [self._boundary.source_inputs(bind_inputs(self._subject.lowered, given))]
+            inputs = bind_inputs(self._subject.lowered, given)
+            trials = self._trials([self._boundary.source_inputs(inputs)])
         else:
-            samples = seeded_samples(self._lifted, seed)
-        expected = self._expected(samples)
-        if not given and _count_nans(expected):
-            tamer = [list(map(in_unit_interval, sample)) for sample in samples]
-            if _count_nans(outputs := self._expected(tamer)) < _count_nans(expected):
-                samples, expected = tamer, outputs
-        if _count_nans(expected):
+            trials = self._seeded_trials(seed)
+        if _count_nans(trials):
             self._warnings["the reference gives NaNs, which prove nothing; try real inputs"] = None
-        found = [self._run_artifact(sample) for sample in samples]
-        checks = [self._checks(*each) for each in zip(samples, found, expected, strict=True)]
+        found = [self._run_artifact(trial.inputs) for trial in trials]
+        checks = list(map(self._checks, trials, found))
         wrong = [
-            index
-            for index, group in enumerate(checks)
-            if not all(check.difference.within(self._tolerance) for check in group)
+            (at, check) for at, group in enumerate(checks) for check in group if not check.passes
         ]
         if not wrong:
-            self._check_sensitivity(samples[0], found[0], seed)
+            at = max((i for i, trial in enumerate(trials) if trial.remark == "scaled"), default=0)
+            self._check_sensitivity(trials[at].inputs, found[at], seed)
         report = Report(
             self._subject.target,
             self._reference.description if self._reference else _IR,
-            self._tolerance,
+            max((criterion.tolerance for criterion in self._criteria), default=TOLERANCE),
             tuple(check for group in checks for check in group),
             tuple(self._warnings),
         )
-        for at in wrong[:1]:
-            search = Investigation(self._subject, self._boundary, samples[at], self._tolerance)
-            raise failure(report, search.locate(self._reference, expected[at], found[at]))
+        for at, check in wrong[:1]:
+            raise failure(report, self._locate(trials[at], found[at], check))
         return report
 
-    def _expected(self, samples: list[list[Array]]) -> list[list[Array]]:
-        if self._reference is not None:
-            try:
-                return [self._reference.run(sample) for sample in samples]
-            except RunError as error:
-                self._fall_back(str(error))
-        return [run(self._lifted, sample, {}) for sample in samples]
+    def _locate(self, trial: _Trial, found: list[Array], check: Check) -> Fault:
+        index = self._lifted.output_names.index(check.output)
+        spreads = partial(RoundingNoise(self._lifted, trial.inputs).spreads, index)
+
+        def measure(outputs: list[Array], expected: list[Array]) -> float:
+            return self._criteria[index].judge(outputs[index], expected[index], spreads).error
+
+        search = Investigation(
+            self._subject, self._boundary, trial.inputs, check.tolerance, measure
+        )
+        return search.locate(self._reference, trial.expected, found)
+
+    def _seeded_trials(self, seed: int) -> list[_Trial]:
+        samples = seeded_samples(self._lifted, seed)
+        trials = self._trials(samples)
+        if _count_nans(trials):
+            tamer = self._trials([list(map(in_unit_interval, sample)) for sample in samples])
+            trials = min(trials, tamer, key=_count_nans)
+        realistic = {
+            "scaled": scaled_inputs(self._lifted, trials[0].inputs, seed),
+            "padded": padded_inputs(self._lifted, trials[-1].inputs),
+        }
+        for remark, inputs in realistic.items():
+            # These are guesses, so they count only if the model is defined on them.
+            with suppress(RunError):
+                if inputs is not None:
+                    trial = _Trial(inputs, self._expected(inputs), remark)
+                    trials += [] if _count_nans([trial]) else [trial]
+        return trials
+
+    def _trials(self, samples: list[list[Array]]) -> list[_Trial]:
+        try:
+            return [_Trial(sample, self._expected(sample)) for sample in samples]
+        except RunError as error:
+            if self._reference is None:
+                raise
+            self._fall_back(str(error))
+            return self._trials(samples)
+
+    def _expected(self, inputs: list[Array]) -> list[Array]:
+        return self._reference.run(inputs) if self._reference else run(self._lifted, inputs, {})
 
     def _fall_back(self, reason: str) -> None:
         self._reference = None
@@ -106,17 +146,17 @@ class _Verification:
             )
         return self._boundary.source_outputs(outputs)
 
-    def _checks(self, sample: list[Array], found: list[Array], wanted: list[Array]) -> list[Check]:
-        given = zip(self._lifted.input_names, self._boundary.target_inputs(sample), strict=True)
+    def _checks(self, trial: _Trial, found: list[Array]) -> list[Check]:
+        arrays = self._boundary.target_inputs(trial.inputs)
+        given = zip(self._lifted.input_names, arrays, strict=True)
         shapes = " ".join(f"{name}[{','.join(map(str, x.shape))}]" for name, x in given)
+        label = f"{shapes or 'no inputs'} {trial.remark}".rstrip()
+        noise = RoundingNoise(self._lifted, trial.inputs)
         checks = []
-        for name, got, want in zip(self._lifted.output_names, found, wanted, strict=True):
-            difference = compare(got, want)
-            is_choice = want.dtype.kind != "f" and got.shape == want.shape
-            if self._half and is_choice and 0 < np.mean(got != want) <= HALF_TOLERANCE:
-                # Rounding tips near ties, such as those of an argmax.
-                difference = Difference(float(np.mean(got != want)), difference.reason)
-            checks.append(Check(shapes or "no inputs", name, difference))
+        for index, name in enumerate(self._lifted.output_names):
+            criterion, spreads = self._criteria[index], partial(noise.spreads, index)
+            difference = criterion.judge(found[index], trial.expected[index], spreads)
+            checks.append(Check(label, name, difference, criterion.tolerance))
         return checks
 
     def _check_sensitivity(self, sample: list[Array], outputs: list[Array], seed: int) -> None:
@@ -125,8 +165,9 @@ class _Verification:
             changed = self._run_artifact(other)
         except RunError:
             return  # Seeded inputs need not suit a model that was given real ones.
-        least = max(_SENSITIVITY * TOLERANCE, self._tolerance)
-        for name, old, new in zip(self._lifted.output_names, outputs, changed, strict=True):
+        names = self._lifted.output_names
+        for name, criterion, old, new in zip(names, self._criteria, outputs, changed, strict=True):
+            least = max(_SENSITIVITY * TOLERANCE, criterion.tolerance)
             if old.size and largest_error([new], [old]) < least:
                 self._warnings[
                     f"output {name} hardly depends on the input, so agreement proves little; "
@@ -134,10 +175,6 @@ class _Verification:
                 ] = None
 
 
-def _uses_half(graph: Graph) -> bool:
-    computed = (node.result for node in graph.walk() if node.op.operands)
-    return any(value.dtype is DType.F16 for value in computed)
-
-
-def _count_nans(samples: list[list[Array]]) -> int:
-    return sum(int(np.isnan(array).sum()) for sample in samples for array in sample)
+def _count_nans(trials: list[_Trial]) -> int:
+    floats = (y for trial in trials for y in trial.expected if y.dtype.kind == "f")
+    return sum(int(np.isnan(array).sum()) for array in floats)

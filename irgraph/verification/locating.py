@@ -6,7 +6,7 @@ import bisect
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,11 +34,6 @@ class _Run:
     """In the source's axis order; None if a node failed."""
     failure: str = ""
 
-    def error(self, expected: list[Array] | None) -> float:
-        if self.outputs is None or expected is None:
-            return math.inf
-        return largest_error(self.outputs, expected)
-
     @cached_property
     def named(self) -> dict[str, list[Value]]:
         found = defaultdict(list)
@@ -56,19 +51,32 @@ class Investigation:
     """Follows one set of inputs, on which the artifact is known to be wrong, through the stages."""
 
     def __init__(
-        self, subject: Subject, boundary: Boundary, inputs: list[Array], tolerance: float
+        self,
+        subject: Subject,
+        boundary: Boundary,
+        inputs: list[Array],
+        tolerance: float,
+        measure: Callable[[list[Array], list[Array]], float],
     ) -> None:
         self._subject = subject
         self._boundary = boundary
         self._inputs = inputs
         self._tolerance = tolerance
+        self._measure = measure
+        """The error of the output that is wrong, from all found and all expected outputs."""
+
+    def _error(self, found: list[Array] | None, expected: list[Array] | None) -> float:
+        if found is None or expected is None or len(found) != len(expected):
+            return math.inf
+        return self._measure(found, expected)
 
     def locate(
         self, reference: Reference | None, expected: list[Array], found: list[Array]
     ) -> Fault:
         lifted = self._evaluate(self._subject.lifted, reordered=False)
         final = self._evaluate(self._subject.lowered, reordered=True)
-        errors = [lifted.error(expected), final.error(lifted.outputs), final.error(found)]
+        stages = itertools.pairwise([expected, lifted.outputs, final.outputs, found])
+        errors = [self._error(after, before) for before, after in stages]
         over = [error for error in errors if error > self._tolerance]
         stage = errors.index(over[0] if over else max(errors))
         if stage == 0 and reference is not None:
@@ -116,7 +124,7 @@ class Investigation:
                 continue
             reordered = reordered or each.name == REORDERING_PASS
             after = self._evaluate(graph, reordered=reordered)
-            stage, error = f"pass {each.name}", after.error(before.outputs)
+            stage, error = f"pass {each.name}", self._error(after.outputs, before.outputs)
             if error > self._tolerance:
                 return self._in_pass(stage, before, after)
             steps.append((error, stage))

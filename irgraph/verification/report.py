@@ -15,6 +15,11 @@ class Check(NamedTuple):
     inputs: str
     output: str
     difference: Difference
+    tolerance: float
+
+    @property
+    def passes(self) -> bool:
+        return self.difference.within(self.tolerance)
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,6 +30,7 @@ class Report:
     reference: str
     """What the artifact was compared with: the source's framework, or the unoptimised IR."""
     tolerance: float
+    """The largest that any output was allowed."""
     checks: tuple[Check, ...]
     warnings: tuple[str, ...]
 
@@ -34,14 +40,22 @@ class Report:
         return max((check.difference.error for check in self.checks), default=0.0)
 
     def __repr__(self) -> str:
-        verdict = "agrees with" if self.error <= self.tolerance else "differs from"
+        verdict = "agrees with" if all(check.passes for check in self.checks) else "differs from"
         return "\n".join(
             [
-                f"{self.target} {verdict} {self.reference} (tolerance {self.tolerance:.0e})",
-                *(f"  {c.inputs} -> {c.output}: {c.difference}" for c in self.checks),
+                f"{self.target} {verdict} {self.reference} (tolerance {_short(self.tolerance)})",
+                *map(self._line, self.checks),
                 *(f"warning: {warning}" for warning in self.warnings),
             ]
         )
+
+    def _line(self, check: Check) -> str:
+        own = f" (tolerance {_short(check.tolerance)})" * (check.tolerance != self.tolerance)
+        return f"  {check.inputs} -> {check.output}: {check.difference}{own}"
+
+
+def _short(tolerance: float) -> str:
+    return f"{tolerance:.1e}".replace(".0e", "e")
 
 
 class Fault(NamedTuple):

@@ -31,10 +31,14 @@ def seeded_samples(graph: Graph, seed: int) -> list[list[Array]]:
 
 def inputs_like(graph: Graph, inputs: Sequence[Array], seed: int) -> list[Array]:
     """Other inputs of the same shapes."""
+    return _random_inputs(graph, sizes_of(graph, inputs), np.random.default_rng([seed, 1]))
+
+
+def sizes_of(graph: Graph, inputs: Sequence[Array]) -> dict[str, int]:
+    """The values that these inputs give to the free sizes."""
     arrays = dict(zip(graph.inputs, inputs, strict=True))
     sources = graph.symbol_sources().items()
-    sizes = {name: arrays[value].shape[axis] for name, (value, axis) in sources if value in arrays}
-    return _random_inputs(graph, sizes, np.random.default_rng([seed, 1]))
+    return {name: arrays[value].shape[axis] for name, (value, axis) in sources if value in arrays}
 
 
 def in_unit_interval(array: Array) -> Array:
@@ -54,7 +58,7 @@ def _random_array(
 ) -> Array:
     dtype = value.dtype
     data: Array
-    if (limit := _index_limit(value, sizes)) is not None:
+    if (limit := index_limit(value, sizes)) is not None:
         largest = np.iinfo(dtype.numpy).max if dtype.is_integer else limit
         data = rng.integers(0, min(limit, largest + 1), shape)
     elif dtype.is_float:
@@ -70,7 +74,7 @@ def _random_array(
     return np.asarray(data).astype(dtype.numpy)
 
 
-def _index_limit(value: Value, sizes: Mapping[str, int]) -> int | None:
+def index_limit(value: Value, sizes: Mapping[str, int]) -> int | None:
     """The length of the shortest table that the input selects from, if it is an index."""
     limits: list[int] = []
     pending, seen = [value], {value}

@@ -122,7 +122,8 @@ def test_half_precision_reports_its_error_and_still_finds_faults(network):
 
 def test_warns_when_the_output_ignores_the_input():
     graph = parse("""graph(%x: f32[n,3]) {
-      %c = constant(50.0) %far = add(%x, %c) %flat = tanh(%far) return %flat, %far }""")
+      %c = constant(50.0) %r = relu(%x) %far = add(%r, %c)
+      %flat = tanh(%far) return %flat, %far }""")
     [warning] = irgraph.compile(graph, "onnx").verify().warnings
     assert warning.startswith("output flat hardly depends on the input")
 
