@@ -10,6 +10,7 @@ from irgraph.backends.pytorch.emitter import Emitter
 from irgraph.backends.pytorch.lowerings import LOWERINGS
 from irgraph.backends.pytorch.ops import TABLE
 from irgraph.backends.pytorch.source import write_source
+from irgraph.backends.pytorch.training import warn_of_losses
 from irgraph.backends.pytorch.unfolding import UnfoldWeights
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
@@ -27,6 +28,8 @@ class PyTorchBackend(Backend):
 
     fold: bool = False
     """Give the inference form: BatchNorm folded into the weights, and no Dropout."""
+    blocks: bool = False
+    """Write a repeated block as one class. Its layers get other `state_dict` keys."""
 
     def objection(self, op: Op) -> str | None:
         return TABLE.objection(op)
@@ -41,5 +44,12 @@ class PyTorchBackend(Backend):
         return passes if self.fold else [*passes, UnfoldWeights()]
 
     def emit(self, graph: Graph) -> PyTorchArtifact:
+        if not self.fold:
+            warn_of_losses(graph)
+        if self.blocks:
+            from irgraph.backends.pytorch.blocks import with_blocks
+
+            graph = with_blocks(graph)
         program = Emitter(graph).program
-        return PyTorchArtifact(write_source(graph, program), program.tree.tensors, graph.metadata)
+        code = write_source(graph, program, merge=self.blocks)
+        return PyTorchArtifact(code, program.tree.tensors, graph.metadata)

@@ -23,7 +23,8 @@ from irgraph.ir.tensors import Tensor
 ROOT_CLASS = "Model"
 _GLOBAL_CLASSES = (
     *(ROOT_CLASS, "Any", "Callable", "F", "I", "O", "Path", "Tensor", "WEIGHTS"),
-    *("CustomGRU", "CustomLSTM", "CustomRNN", *dir(builtins)),
+    *("CustomGRU", "CustomLSTM", "CustomRNN", "CustomGaussianDropout", "CustomGaussianNoise"),
+    *dir(builtins),
 )
 
 # Weights that the source measures and does not learn, by their customary names.
@@ -39,6 +40,8 @@ class ModuleClass:
     path: tuple[str, ...]
     """The attributes that lead here from the model."""
     attributes: Namespace = field(default_factory=lambda: names.namespace(names.MODULE_ATTRIBUTES))
+    parameters: list[str] = field(default_factory=list)
+    """Those of the constructor, with their types."""
     constructor: list[str] = field(default_factory=list)
     methods: dict[tuple[str, ...], str] = field(default_factory=dict)
     """The name of each method, by its lines without the name."""
@@ -73,6 +76,7 @@ class ModuleTree:
         self.tensors: dict[str, Tensor] = {}
         self.ties: list[str] = []
         """Statements for the end of the model's constructor."""
+        self._fixed = graph.training.fixed
         self._class_names = names.namespace(_GLOBAL_CLASSES)
         self._stored: dict[Hashable, list[_Stored]] = defaultdict(list)
         self._declared: dict[Hashable, str] = {}
@@ -85,13 +89,17 @@ class ModuleTree:
                     weights.add(_main_weight(layer) or _first(layer).data.shape)
         self._reserve_layer_names(self.root, ())
 
+    def class_name(self, text: str) -> str:
+        """A name that no other class has."""
+        return self._class_names.claim(names.class_name(text))
+
     def child(self, scope: tuple[str, ...]) -> ModuleClass:
         """The class of a nested model."""
         owner = self.root
         for depth, name in enumerate(scope, start=1):
             if name not in owner.children:
                 attribute = self._child_name(owner, scope[: depth - 1], name)
-                kind = self._class_names.claim(names.class_name(name))
+                kind = self.class_name(name)
                 owner.children[name] = ModuleClass(kind, (*owner.path, attribute))
                 owner.constructor.append(f"self.{attribute} = {kind}()")
                 self._reserve_layer_names(owner.children[name], scope[:depth])
@@ -134,7 +142,7 @@ class ModuleTree:
                 self._tie(entry, shared[role])
             else:
                 shared[role] = self._store(entry, _key(tensor, origin, role))
-            if entry.trainable and tensor.source is None:
+            if entry.trainable and (tensor.source is None or tensor.source.weight in self._fixed):
                 owner.constructor.append(f"self.{entry.attribute}.requires_grad_(False)")
         self._declared[owner, origin, constructor, *map(shared.get, roles)] = f"self.{name}"
         return f"self.{name}"
@@ -146,7 +154,8 @@ class ModuleTree:
         tensor = LayerTensor(constant.data, constant)
         original, view = self._find(tensor, origin, "") or (None, "")
         if original is None:
-            entry = self._declare(owner, origin, constant, constant.data, is_trainable(constant))
+            trainable = is_trainable(constant) and constant.weight not in self._fixed
+            entry = self._declare(owner, origin, constant, constant.data, trainable)
             attribute = self._store(entry, _key(tensor, origin, "")).attribute
         elif original.owner is owner:
             attribute = original.attribute
@@ -166,7 +175,7 @@ class ModuleTree:
         trainable: bool,
     ) -> _Stored:
         layer = names.layer_name(origin) if origin else ""
-        suffix = names.weight_suffix(constant.weight, layer) or "constant"
+        suffix = names.weight_suffix(constant.weight, origin) or "constant"
         name = owner.attributes.claim(names.identifier(f"{layer}_{suffix}", "weight"))
         zeros = call("torch.zeros", *data.shape or ["()"], dtype=dtype_option(data.dtype))
         owner.constructor.append(
@@ -185,7 +194,8 @@ class ModuleTree:
         is_alone = len(self._layers[origin.scope][origin]) == bool(layer.tensors)
         if is_alone and origin in self._layer_names[owner]:
             return self._layer_names[owner].pop(origin)
-        suffix = re.sub(r"_?(kernel|weights?)$", "", names.weight_suffix(_main_weight(layer), name))
+        part = names.weight_suffix(_main_weight(layer), origin)
+        suffix = re.sub(r"_?(kernel|weights?)$", "", part)
         return owner.attributes.claim(f"{name}_{suffix or kind}")
 
     def _store(self, entry: _Stored, key: Hashable) -> _Stored:

@@ -6,6 +6,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from irgraph.backends.common.names import Namespace
 from irgraph.ir.graph import Origin
@@ -30,6 +31,13 @@ _LONGEST_VARIABLE = 32
 _CALL_WRAPPERS = re.compile(r"(^|/)(Stateful)?PartitionedCall(?=/)")
 
 
+@dataclass(frozen=True)
+class Aliased(Origin):
+    """A layer that has another name in the code."""
+
+    alias: str = ""
+
+
 def namespace(reserved: Iterable[str] = ()) -> Namespace:
     return Namespace([*reserved, *keyword.kwlist], first=2)
 
@@ -52,14 +60,19 @@ def class_name(text: str) -> str:
 
 
 def layer_name(origin: Origin) -> str:
-    """The layer's name. For the TensorFlow node "conv1/Conv2D", that is "conv1"."""
+    return origin.alias if isinstance(origin, Aliased) else _source_name(origin)
+
+
+def _source_name(origin: Origin) -> str:
+    """For the TensorFlow node "conv1/Conv2D", that is "conv1"."""
     name = _CALL_WRAPPERS.sub("", origin.name)
     folder, _, leaf = name.rpartition("/")
     return identifier(folder if folder.strip("/") and leaf == origin.kind else name)
 
 
-def weight_suffix(weight: str, layer: str) -> str:
+def weight_suffix(weight: str, origin: Origin | None) -> str:
     """What a weight's name adds to its layer's: "query_kernel" for "attention/query/kernel:0"."""
+    layer = _source_name(origin) if origin else ""
     parts = [identifier(part, "") for part in weight.split("/")]
     inside = parts[len(parts) - parts[::-1].index(layer) :] if layer in parts else parts[-1:]
     return "_".join(inside).removeprefix(layer).strip("_")

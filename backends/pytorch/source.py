@@ -11,7 +11,7 @@ from irgraph.backends.pytorch.methods import write_methods
 from irgraph.backends.pytorch.modules import ROOT_CLASS, ModuleClass
 from irgraph.backends.pytorch.names import identifier, quoted
 from irgraph.backends.pytorch.program import Program
-from irgraph.backends.pytorch.syntax import INDENT, wrapped
+from irgraph.backends.pytorch.syntax import INDENT, call, wrapped
 from irgraph.ir.graph import Graph, Value
 
 CODE_FILE = "model.py"
@@ -25,9 +25,15 @@ def load(weights: str | Path = WEIGHTS) -> {ROOT_CLASS}:
     return model.eval()'''
 
 
-def write_source(graph: Graph, program: Program) -> str:
+def write_source(graph: Graph, program: Program, *, merge: bool = False) -> str:
+    """With `merge`, classes that differ only in their numbers are written once."""
     write_methods(program)
     tree = program.tree
+    if merge:
+        from irgraph.backends.pytorch.merging import merge_classes
+
+        merge_classes(tree)
+    classes = {each.name: each for each in tree.root.classes()}
     tree.root.constructor += tree.ties
     # `load_model` knows that a shared weight is stored under one of its names.
     loader = "load_model" if tree.ties else "load_file"
@@ -36,7 +42,7 @@ def write_source(graph: Graph, program: Program) -> str:
     )
     definitions = [
         *_helpers(program.helpers),
-        *("\n".join(_class(each)) for each in tree.root.classes()),
+        *("\n".join(_class(each)) for each in classes.values()),
         _LOAD.format(loading),
     ]
     code = "\n\n\n".join(definitions)
@@ -99,9 +105,8 @@ def _helpers(names: set[str]) -> list[str]:
 def _class(module: ModuleClass) -> Iterator[str]:
     methods = [(f"def {name}{lines[0]}", *lines[1:]) for lines, name in module.methods.items()]
     if module.constructor:
-        methods.insert(
-            0, ("def __init__(self) -> None:", "super().__init__()", *module.constructor)
-        )
+        signature = f"def {call('__init__', 'self', *module.parameters)} -> None:"
+        methods.insert(0, (signature, "super().__init__()", *module.constructor))
     yield f"class {module.name}(nn.Module):"
     for index, (signature, *body) in enumerate(methods):
         if index:

@@ -83,6 +83,7 @@ def attend(
     masking: Masking,
     scale: float | None = None,
     bias: Value | None = None,
+    dropout: float = 0.0,
 ) -> tuple[Value, Value]:
     """The result and the weights, for a query, key and value of the shape (..., heads, size).
 
@@ -106,6 +107,7 @@ def attend(
     leading, positions = products.shape[:-2], [x.shape[axis] for x in parts[:2] for axis in axes]
     scores = b.reshape(products, (*leading, *positions))
     weights = masking.softmax(b, b.add(scores, bias) if bias else scores, mask, range(-count, 0))
-    y = matmul(b, b.reshape(weights, products.shape), v)
+    kept = b.emit(ops.Dropout(weights, dropout)) if dropout else weights
+    y = matmul(b, b.reshape(kept, products.shape), v)
     y = b.reshape(y, (*leading, *positions[:count], v.shape[-1]))
     return b.transpose(y, invert(order)), weights

@@ -13,6 +13,7 @@ from irgraph.ir.allowance import Allowance
 from irgraph.ir.axes import merge_labels
 from irgraph.ir.dims import FreeSize, Shape
 from irgraph.ir.op import Op, result_types
+from irgraph.ir.training import Training
 from irgraph.ir.types import DType, TensorType
 
 if TYPE_CHECKING:
@@ -187,6 +188,7 @@ class Graph:
         self.output_names: tuple[str, ...] = ()
         self.metadata: dict[str, Any] = {}
         """Facts about the model that are reported, not computed with. Values are JSON."""
+        self.training = Training()
         self.allowance = Allowance()
         self._end = Node(_Return(), None)
         self._length = 0
@@ -277,6 +279,7 @@ class Graph:
         """An independent graph that shares the weights."""
         twin = Graph(self.name)
         twin.metadata = dict(self.metadata)
+        twin.training = self.training
         twin.allowance = self.allowance.copy()
         copies = {value: twin.add_input(value.name, value.type) for value in self.inputs}
         for node in self:

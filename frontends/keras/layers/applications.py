@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.training import dropped_out
 from irgraph.frontends.keras.layers.common import require_inference
 from irgraph.ir.graph import Value
 
@@ -16,9 +17,9 @@ def layer_scale(layer: Layer, x: Value) -> Value:
 
 @keras_layer("StochasticDepth")
 def stochastic_depth(layer: Layer, x: Value) -> Value:
-    if layer.config["drop_path_rate"]:
+    if rate := layer.config["drop_path_rate"]:
         require_inference(layer)
-    return x
+    return dropped_out(layer.b, x, rate, tuple(range(1, x.rank)))
 
 
 @keras_layer("CustomScaleLayer")

@@ -11,6 +11,7 @@ from irgraph.errors import ModelError, UnsupportedError
 from irgraph.formulas.attention import Masking, attend, causal_mask, joint_mask
 from irgraph.formulas.linear import matmul, offsets
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.training import dropped_out
 from irgraph.frontends.keras.layers.recurrent_cells import require_no_dropout
 from irgraph.frontends.keras.model.trees import flatten
 from irgraph.ir import dims
@@ -112,8 +113,9 @@ def multi_head_attention(
     if mask is not None and mask.rank > (attending := 2 * len(heads.axes)):
         # The axes that the mask lacks, such as the heads, lie just before those that attend.
         mask = b.expand_dims(mask, *range(mask.rank - attending, q.rank - 1 - len(heads.axes)))
-    fused = not (config.get("dropout") or return_attention_scores or query.rank != 3)
-    y, weights = attend(b, (q, k, v), heads.axes, mask, _masking(layer, fused))
+    rate = float(config.get("dropout", 0))
+    fused = not (rate or return_attention_scores or query.rank != 3)
+    y, weights = attend(b, (q, k, v), heads.axes, mask, _masking(layer, fused), dropout=rate)
     if gate:
         y = b.mul(y, b.emit(ops.Sigmoid(gate)))
     y = _project(layer, "attention_output", y, y.shape[-2:], heads.output_shape)
@@ -175,6 +177,7 @@ def single_head_attention(
         masks.append(causal_mask(b, *scores.shape[-2:]))
     zeroes = not layer.dialect.predates(*_ATTENTION_ZEROES_SINCE)
     weights = Masking(replaces=zeroes, zeroes=zeroes).softmax(b, scores, joint_mask(b, masks), [-1])
+    weights = dropped_out(b, weights, layer.config.get("dropout"))
     y = b.emit(ops.MatMul(weights, value))
     if query_mask is not None:
         y = b.where(b.expand_dims(b.cast(query_mask, DType.BOOL), -1), y, 0)

@@ -11,6 +11,7 @@ from irgraph.errors import ModelError, UnsupportedError
 from irgraph.formulas.windows import Sweep, convolve
 from irgraph.frontends.keras.convert.activations import Activation
 from irgraph.frontends.keras.convert.converters import Layer
+from irgraph.frontends.keras.convert.training import dropped_out, lose
 from irgraph.frontends.keras.layers.common import optional_bias
 from irgraph.frontends.keras.layers.convolution import sweep_of
 from irgraph.ir.dims import Shape
@@ -68,6 +69,7 @@ def require_no_dropout(layer: Layer, *rates: str) -> None:
 def read_cell(layer: Layer, x: Value) -> Cell:
     layer.config.ignore(*_WITHOUT_EFFECT)
     require_no_dropout(layer, "dropout", "recurrent_dropout")
+    x = _with_dropout(layer, x)
     if _family(layer) == "ConvLSTM":
         return _convolutional(layer, x)
     if x.rank != 3:
@@ -97,6 +99,19 @@ def read_cell(layer: Layer, x: Value) -> Cell:
         return b.emit_all(whole)
 
     return Cell(("h", "c") if kind is ops.LSTM else ("h",), state, run)
+
+
+def _with_dropout(layer: Layer, x: Value) -> Value:
+    """One mask serves all the steps of a sequence. Masks for single gates cannot be kept."""
+    rate, recurrent_rate = layer.config.get("dropout"), layer.config.get("recurrent_dropout")
+    if recurrent_rate:
+        lose(layer, "recurrent_dropout")
+    by_gate = layer.spec.config.get("implementation") != 2 or bool(recurrent_rate)
+    family = _family(layer)
+    if rate and (family == "ConvLSTM" or (layer.version < 3 and by_gate and family != "SimpleRNN")):
+        lose(layer, "dropout with a mask for each gate")
+        return x
+    return dropped_out(layer.b, x, rate, (1,))
 
 
 def _with_biases(layer: Layer, op: ops.Recurrent) -> ops.Recurrent:

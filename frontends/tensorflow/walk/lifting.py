@@ -15,6 +15,7 @@ from irgraph.frontends.tensorflow.model.nodes import TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import Signature, Stored, TFModel
 from irgraph.frontends.tensorflow.scopes.scope import DEAD, Failed, Item, Scope, Walk
 from irgraph.frontends.tensorflow.walk.candidates import data_entries, likely_outputs
+from irgraph.frontends.tensorflow.walk.fixed_constants import fixed_constants
 from irgraph.frontends.tensorflow.walk.lookup import Place, find_tensor
 from irgraph.frontends.tensorflow.walk.placeholders import (
     Declared,
@@ -146,6 +147,7 @@ class Lifting:
         self.graph.set_outputs({k: v for k, v in results.items() if isinstance(v, Value)})
         remove_dead_code(self.graph)
         order = {place.name: index for index, place in enumerate(self.met_in_order())}
+        self.graph.training.fixed = fixed_constants(self.model, self.graph)
         self.graph.inputs.sort(key=lambda value: order.get(value.name, 0))
         return self.graph
 
