@@ -3,6 +3,11 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 
+# KerasHub needs an older Keras than the other tests, so the two lie in a folder of their own.
+HUB = $(VENV)/keras-hub
+HUB_PYTHON = PYTHONPATH=$(abspath $(HUB)) $(BIN)/python
+
+.PHONY: test-keras-hub test-keras-hub-backbones benchmark-keras-hub
 .PHONY: demo test lint
 
 demo: $(VENV)/.demo
@@ -15,6 +20,20 @@ test: $(VENV)/.dev
 	@command -v chromium >/dev/null || test -n "$$IRGRAPH_CHROMIUM" || \
 		{ $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq chromium; }
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup $(PYTEST_FLAGS)
+	$(MAKE) test-keras-hub
+
+test-keras-hub: $(HUB)/.installed
+	$(BIN)/irgraph runtime install caffe2
+	$(HUB_PYTHON) -m pytest tests/hub $(PYTEST_FLAGS)
+
+test-keras-hub-backbones: $(HUB)/.installed
+	$(BIN)/irgraph runtime install caffe2
+	$(HUB_PYTHON) -m pytest tests/hub/backbones.py -n auto --maxprocesses 4 $(PYTEST_FLAGS)
+
+benchmark-keras-hub: $(HUB)/.installed
+	$(BIN)/pip install --quiet huggingface_hub
+	$(HUB_PYTHON) -m benchmarks.minilm
+	$(HUB_PYTHON) examples/generate.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -30,4 +49,9 @@ $(VENV)/.demo: setup.cfg | $(BIN)/python
 
 $(VENV)/.dev: setup.cfg | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(HUB)/.installed: $(VENV)/.dev
+	$(BIN)/pip install --quiet --upgrade --no-deps --target $(HUB) \
+		"keras==3.15.*" "keras-hub==0.32.*" regex tokenizers
 	touch $@

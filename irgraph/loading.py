@@ -52,6 +52,12 @@ class Source:
             check_graph(graph)
         except IRError as error:
             raise ModelError(f"the model is malformed: {error}") from error
+        # The user's inputs come first, under names that the frontend may have completed.
+        for name, value in zip(self.options.inputs, graph.inputs, strict=False):
+            if (dtype := self.options.input_dtypes.get(name, value.dtype)) is not value.dtype:
+                raise ModelError(
+                    f"input {name} has the dtype {value.dtype.value}, not {dtype.value}"
+                )
         label_operands(graph)
         return graph
 

@@ -17,17 +17,20 @@ from irgraph.ir.types import DType, TensorType
 ShapeSpec: TypeAlias = Sequence[int | str | None]
 """A size, a word that names a free size, or None (or "?") for a free size, for each axis."""
 
+_DTYPES = {name: dtype for dtype in DType for name in (dtype.value, str(dtype))}
+
 
 class LoadKeywords(TypedDict, total=False):
     """The keyword arguments of every function that opens a model."""
 
     weights: str | os.PathLike[str] | None
-    inputs: str | Sequence[str] | Mapping[str, ShapeSpec | None] | None
+    inputs: str | Sequence[str] | Mapping[str, ShapeSpec | str | None] | None
     outputs: str | Sequence[str] | None
     consts: Mapping[str, Any] | None
     signature: str | None
     tags: str | Sequence[str] | None
     custom_objects: Mapping[str, Any] | None
+    kv_cache: bool | None
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,9 @@ class LoadOptions:
     signature: str | None = None
     tags: tuple[str, ...] = ()
     custom_objects: Mapping[str, Any] = field(default_factory=dict)
+    input_dtypes: Mapping[str, DType] = field(default_factory=dict)
+    """Those that `inputs` gave. A frontend takes one where the model does not say."""
+    kv_cache: bool = False
 
     @classmethod
     def parse(cls, keywords: LoadKeywords) -> LoadOptions:
@@ -51,21 +57,24 @@ class LoadOptions:
             pairs = [_parse_input(text) for text in _as_tuple(inputs)]
             _require_distinct("input", [name for name, _ in pairs])
             inputs = dict(pairs)
+        types = {name: _parse_type(given) for name, given in inputs.items()}
         outputs = _as_tuple(keywords.get("outputs"))
         _require_distinct("output", outputs)
         return cls(
             None if weights is None else Path(weights),
-            inputs,
+            {name: shape for name, (_, shape) in types.items()},
             outputs,
             keywords.get("consts") or {},
             keywords.get("signature"),
             _as_tuple(keywords.get("tags")),
             keywords.get("custom_objects") or {},
+            {name: dtype for name, (dtype, _) in types.items() if dtype},
+            bool(keywords.get("kv_cache")),
         )
 
     def allow_only(self, names: Iterable[str], what: str) -> None:
         """Refuse the options that mean nothing for `what`, such as "a Keras model"."""
-        for option in {option.name for option in fields(self)} - set(names):
+        for option in {option.name for option in fields(self)} - {*names, "input_dtypes"}:
             if getattr(self, option):
                 raise UsageError(f"the option {option} does not apply to {what}")
 
@@ -117,12 +126,25 @@ def _given_size(name: str, size: int | str | None) -> Dim | None:
     return int(text)
 
 
-def _parse_input(text: str) -> tuple[str, ShapeSpec | None]:
-    name, equals, shape = text.rpartition("=")
-    if not equals:
-        return text, None
-    sizes = shape.strip("[]() ").removesuffix(",")
-    return name, sizes.split(",") if sizes else ()
+def _parse_input(text: str) -> tuple[str, str | None]:
+    name, equals, type = text.rpartition("=")
+    return (name, type) if equals else (text, None)
+
+
+def _parse_type(given: ShapeSpec | str | None) -> tuple[DType | None, ShapeSpec | None]:
+    """A text is sizes, a dtype, or both, as in "1,?", "int32" and "int32[1,?]"."""
+    if not isinstance(given, str):
+        return None, given
+    word, bracket, rest = given.strip().partition("[")
+    dtype = _DTYPES.get(word.strip().lower())
+    if dtype is None and bracket and word:
+        names = ", ".join(each.value for each in DType)
+        raise UsageError(f"{word!r} is not a dtype; choose from {names}")
+    if dtype and not bracket:
+        return dtype, None
+    sizes = (rest if dtype else given).strip("[]() ").removesuffix(",")
+    # Types are printed with the labels of their axes, and may be copied so.
+    return dtype, [size.rpartition(":")[2] for size in sizes.split(",")] if sizes else ()
 
 
 def _as_tuple(items: str | Sequence[str] | None) -> tuple[str, ...]:

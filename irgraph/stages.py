@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
-from irgraph.errors import Refusal, UnsupportedError
+from irgraph.errors import Refusal, UnsupportedError, UsageError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
 from irgraph.ir.tensors import Tensor
@@ -100,7 +100,17 @@ class Artifact(ABC):
 class Backend(ABC):
     """Writes the IR in one target format. Its fields are the target's options."""
 
+    precisions: ClassVar[tuple[str, ...]] = ("source", "float32")
+    """What `precision` may be on this target."""
+
     optimize: bool = True
+    precision: str = "source"
+    """With "float32", a half-precision model takes, computes and gives float32."""
+
+    def __post_init__(self) -> None:
+        if self.precision not in self.precisions:
+            choices = " or ".join(self.precisions)
+            raise UsageError(f"on this target the precision is {choices}, not {self.precision!r}")
 
     @abstractmethod
     def objection(self, op: Op) -> str | None:

@@ -6,6 +6,7 @@ BUILT_IN = {
     "align-channels": "irgraph.passes.speed.channels:AlignChannels",
     "assign-layout": "irgraph.passes.layout:AssignLayout",
     "batch-norm-to-scale-bias": "irgraph.passes.batch_norm:batch_norm_to_scale_bias",
+    "bypass-concat": "irgraph.passes.concatenation:BypassConcat",
     "channels-first-io": "irgraph.passes.layout.boundary:ChannelsFirstIo",
     "fold-constants": "irgraph.passes.constant_folding:fold_constants",
     "fold-into-projections": "irgraph.passes.speed.projections:FoldIntoProjections",
@@ -19,12 +20,15 @@ BUILT_IN = {
     "merge-quantization": "irgraph.passes.quantization:MergeQuantization",
     "place-quantization": "irgraph.passes.quantization:PlaceQuantization",
     "raise-activations": "irgraph.passes.raising:RaiseActivations",
+    "raise-attention": "irgraph.passes.raising:raise_attention",
     "raise-batch-norm": "irgraph.passes.raising.batch_norm:raise_batch_norm",
     "raise-conv1d": "irgraph.passes.raising:RaiseConv1d",
     "raise-dilation": "irgraph.passes.raising:raise_dilation",
     "raise-layer-norm": "irgraph.passes.raising:RaiseLayerNorm",
     "raise-leaky-relu": "irgraph.passes.raising:RaiseLeakyRelu",
     "raise-recurrent": "irgraph.passes.raise_recurrent:RaiseRecurrent",
+    "raise-rms-norm": "irgraph.passes.raising:RaiseRmsNorm",
+    "raise-rotary": "irgraph.passes.raising:raise_rotary",
     "remove-dead-code": "irgraph.passes.dead_code:RemoveDeadCode",
     "remove-dropout": "irgraph.passes.dropout:remove_dropout",
     "resolve-same-padding": "irgraph.passes.same_padding:ResolveSamePadding",
@@ -34,6 +38,8 @@ BUILT_IN = {
     "swap-pointwise": "irgraph.passes.speed.pointwise:SwapPointwise",
     "tune-for-caffe2": "irgraph.backends.caffe2.speedups:TuneForCaffe2",
     "unfold-weights": "irgraph.backends.pytorch.unfolding:UnfoldWeights",
+    "widen-precision": "irgraph.passes.precision:WidenPrecision",
+    "zero-after-projection": "irgraph.backends.onnx.transformers:zero_after_projection",
 }
 
 __all__ = ["standard_pipeline"]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from irgraph import Backend, Pass
 from irgraph.passes.batch_norm import batch_norm_to_scale_bias
 from irgraph.passes.common_subexpressions import MergeDuplicates
+from irgraph.passes.concatenation import BypassConcat
 from irgraph.passes.constant_folding import fold_constants
 from irgraph.passes.dead_code import RemoveDeadCode
 from irgraph.passes.dense import FormLayers
@@ -12,6 +13,7 @@ from irgraph.passes.dropout import remove_dropout
 from irgraph.passes.layout import AssignLayout
 from irgraph.passes.legalization import Legalize
 from irgraph.passes.pad_folding import fold_padding
+from irgraph.passes.precision import WidenPrecision
 from irgraph.passes.quantization import MergeQuantization
 from irgraph.passes.raise_recurrent import RaiseRecurrent
 from irgraph.passes.raising import RAISING_PASSES
@@ -37,6 +39,7 @@ def standard_pipeline(
     optimizes = backend.optimize
     folds = optimizes and not trainable
     steps: list[tuple[Pass, bool]] = [
+        (WidenPrecision(float16=backend.precision == "float32"), True),
         (fold_constants, True),
         (remove_dropout, not trainable),
         (MergeQuantization(), True),
@@ -45,6 +48,7 @@ def standard_pipeline(
         *((each, True) for each in RAISING_PASSES),
         # A raised Conv1D has only now come next to its bias.
         (FormLayers(), True),
+        (BypassConcat(), True),
         (RaiseRecurrent(), True),
         (raise_batch_norm, not folds),
         (batch_norm_to_scale_bias, folds),

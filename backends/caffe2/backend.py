@@ -36,6 +36,7 @@ class Caffe2Backend(Backend):
     but only in some builds. The default is "nnpack", or "plain" without optimisation."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.engine not in ("default", "plain", "nnpack", "ideep"):
             raise UsageError(f"the engine is plain, nnpack, default or ideep, not {self.engine!r}")
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
 
-from irgraph.backends.onnx import lowerings
+from irgraph.backends.onnx import lowerings, transformers
 from irgraph.backends.onnx.artifact import OnnxArtifact
 from irgraph.backends.onnx.emitter import emit_model
 from irgraph.backends.onnx.ops import TABLE
+from irgraph.backends.onnx.ops.transformers import FIRST_OPSET
 from irgraph.backends.onnx.precision import HalvePrecision
 from irgraph.backends.onnx.schema import OPSETS
 from irgraph.errors import UsageError
@@ -22,8 +22,6 @@ from irgraph.pipelines import Pipeline
 from irgraph.stages import Backend
 from irgraph.transform.rewriting import Pass, RuleFunction
 
-Precision: TypeAlias = Literal["source", "float16"]
-
 # From opset 19 on, ONNX Runtime's AveragePool is ten times slower outside its blocked layout.
 _OLDEST_DEFAULT, _NEWEST_DEFAULT = 18, 21
 
@@ -33,29 +31,31 @@ class OnnxBackend(Backend):
     """Writes ONNX files that use only standard operators."""
 
     table = TABLE
+    # With "float16", float32 stays only at the boundary and where the range needs it.
+    precisions = (*Backend.precisions, "float16")
 
     opset: int | None = None
     """By default 18, or 20 for a model with a Gelu, or 21 for one with 16-bit levels."""
-    precision: Precision = "source"
-    """With "float16", float32 stays only at the boundary and where the range needs it."""
 
     def __post_init__(self) -> None:
         if self.opset is not None and not (type(self.opset) is int and self.opset in OPSETS):
             raise UsageError(f"the opset is one of {OPSETS[0]} to {OPSETS[-1]}, not {self.opset!r}")
-        if self.precision not in get_args(Precision):
-            raise UsageError(f"the precision is source or float16, not {self.precision!r}")
+        super().__post_init__()
 
     def objection(self, op: Op) -> str | None:
         return TABLE.objection(op, self.opset or _NEWEST_DEFAULT)
 
     def lowerings(self) -> Iterable[RuleFunction]:
-        return [TABLE.widen, lowerings.fourier_as_products]
+        fusable = transformers.attention_as_exported, transformers.rms_norm_with_power
+        return [TABLE.widen, *fusable, lowerings.fourier_as_products]
 
     def pipeline(self) -> Sequence[Pass]:
         pipeline = Pipeline(standard_pipeline(self, extra=LESS_WORK if self.optimize else ()))
         if self.optimize:
             pipeline = pipeline.insert(FoldIntoProjections(), before="fold-scale-bias")
             pipeline = pipeline.insert(AlignChannels(), after="assign-layout")
+        if self.optimize and (self.opset or _NEWEST_DEFAULT) < FIRST_OPSET:
+            pipeline = pipeline.insert(transformers.zero_after_projection, before="assign-layout")
         halving = [HalvePrecision()] if self.precision == "float16" else []
         return [*pipeline.passes, RestoreIntegerWeights(self), PlaceQuantization(), *halving]
 

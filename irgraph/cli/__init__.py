@@ -8,6 +8,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from importlib import import_module
 from typing import Annotated
 
@@ -62,6 +63,7 @@ def run_program() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Unwinding removes half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         main()
     finally:

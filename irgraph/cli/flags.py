@@ -37,7 +37,11 @@ def _load_keywords(
     ] = None,
     inputs: Annotated[
         list[str] | None,
-        _source("--input", "NAME[=1,?,?,3]", "Select an input; ? or a word is a free size."),
+        _source(
+            "--input",
+            "NAME[=1,?,?,3]",
+            "Select an input; ? or a word is a free size. With a dtype: ids=int32\\[1,?].",
+        ),
     ] = None,
     outputs: Annotated[list[str] | None, _source("--output", "NAME", "Select an output.")] = None,
     consts: Annotated[
@@ -47,6 +51,9 @@ def _load_keywords(
         str | None, _source("--signature", "KEY", "The signature of a SavedModel.")
     ] = None,
     tags: Annotated[list[str] | None, _source("--tag", "TAG", "A tag of a SavedModel.")] = None,
+    kv_cache: Annotated[
+        bool, _source("--kv-cache", None, "KerasHub: one decode step, with its key-value cache.")
+    ] = False,
     plugins: Annotated[
         list[str] | None,
         _source("--plugin", "FILE_OR_MODULE", "Import your own converters, passes or stages."),
@@ -59,6 +66,7 @@ def _load_keywords(
         "consts": dict(map(_parse_const, consts or ())),
         "signature": signature,
         "tags": tags,
+        "kv_cache": kv_cache,
         "plugins": plugins or (),
     }
 
@@ -77,7 +85,8 @@ def _target_keywords(
     ] = None,
     opset: Annotated[int | None, _target("--opset", "N", "ONNX: the operator set.")] = None,
     precision: Annotated[
-        str | None, _target("--precision", "float16", "ONNX: compute in half precision.")
+        str | None,
+        _target("--precision", "TYPE", "float32 widens a half-precision model. ONNX: float16."),
     ] = None,
     engine: Annotated[
         str | None, _target("--engine", "plain|nnpack|ideep", "Caffe2: the convolution engine.")

@@ -49,4 +49,4 @@ def data_chunks(tensors: Mapping[str, Tensor]) -> Iterator[memoryview]:
 
 def _in_file_order(tensors: Mapping[str, Tensor]) -> list[tuple[str, Tensor]]:
     # The format allows no gaps, so only the order can keep each tensor aligned.
-    return sorted(tensors.items(), key=lambda item: -item[1].dtype.numpy.itemsize)
+    return sorted(tensors.items(), key=lambda item: -item[1].dtype.bits)

@@ -126,7 +126,11 @@ def update_block(b: Builder, x: Value, update: Value, starts: Value, size_of: Si
     for axis, (size, length, index) in enumerate(axes):
         start = 0 if size == length else size_of(b.minimum(b.maximum(index, 0), size - length))
         pads[axis] = (start, size - length - start)
-    return pad_with(b, update, pads, x)
+    if len(partial := [axis for axis, ends in pads.items() if ends != (0, 0)]) != 1:
+        return pad_with(b, update, pads, x)
+    (axis,), (before, after) = partial, pads[partial[0]]
+    parts = b.narrow(x, axis, 0, before), update, b.narrow(x, axis, x.shape[axis] - after, after)
+    return b.concat([part for part in parts if part.shape[axis] != 0], axis)
 
 
 def pad_with(b: Builder, x: Value, pads: Mapping[int, tuple[Dim, Dim]], fill: Value) -> Value:

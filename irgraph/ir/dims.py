@@ -38,6 +38,8 @@ T = TypeVar("T")
 _remembered = lru_cache(1 << 11)
 _TYPICAL_SIZE = 224
 DATA_DEPENDENT = "$"
+MAY_BE_EMPTY = (DATA_DEPENDENT, "past_", "optional_")
+"""How the name of a size starts that may be 0, such as the length of a cache."""
 """Starts the name of a size that an op computes. It may be 0; any other symbol is at least 1."""
 
 # Products are multiplied out and a remainder names its operand twice, so a few ops could otherwise
@@ -445,7 +447,7 @@ class _Intervals:
         return value, value
 
     def symbol(self, name: str) -> _Interval:
-        return (0 if name.startswith(DATA_DEPENDENT) else 1), math.inf
+        return (0 if name.startswith(MAY_BE_EMPTY) else 1), math.inf
 
     def add(self, left: _Interval, right: _Interval) -> _Interval:
         return left[0] + right[0], left[1] + right[1]

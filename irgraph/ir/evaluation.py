@@ -31,6 +31,7 @@ def bind_inputs(graph: Graph, inputs: Sequence[Feed]) -> list[Array]:
     symbols: dict[str, int] = {}
     for value, array in zip(graph.inputs, arrays, strict=True):
         _bind_symbols(value, array, symbols)
+    for value, array in zip(graph.inputs, arrays, strict=True):
         if array.shape != Env({}, symbols).shape(value.shape):
             raise _misfit(value, array)
     return [_converted(value, array) for value, array in zip(graph.inputs, arrays, strict=True)]

@@ -75,6 +75,16 @@ class Tensor:
             tensor._take = lambda axis, indices: array.take(indices, axis)
         return tensor
 
+    def read_as(self, dtype: DType) -> Tensor:
+        """The tensor of type `dtype` whose stored form this one holds."""
+        if dtype is self.dtype:
+            return self
+
+        def decoded(stored: Array) -> Array:
+            return dtype.decode(self.dtype.encode(stored).data).reshape(stored.shape)
+
+        return Tensor(dtype, self.shape, lambda: decoded(self.load()), self.depth, self.work)
+
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.bits // 8

@@ -58,9 +58,16 @@ class DType(Enum):
     def bits(self) -> int:
         return {"bfloat16": 16, "string": 0}.get(self.value, 8 * self.numpy.itemsize)
 
+    @property
+    def stored(self) -> np.dtype[Any]:
+        """The NumPy type that reads the bytes of a file: for bfloat16, as integers."""
+        return np.dtype("<u2") if self is DType.BF16 else self.numpy.newbyteorder("<")
+
     @classmethod
     def of(cls, dtype: DTypeLike) -> DType:
         """The member for a NumPy type or its name."""
+        if str(dtype) == cls.BF16.value:  # NumPy knows it only once ml_dtypes is imported.
+            return cls.BF16
         try:
             return _BY_NUMPY[np.dtype(dtype).newbyteorder("=")]
         except (KeyError, TypeError, ValueError):

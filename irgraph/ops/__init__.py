@@ -116,6 +116,7 @@ from irgraph.ops.reductions import (
 )
 from irgraph.ops.resize import Resize
 from irgraph.ops.signal import Fourier
+from irgraph.ops.transformers import Attention, RMSNorm, Rotary
 from irgraph.ops.windows import Sliding, Spatial
 
 __all__ = [
@@ -134,6 +135,7 @@ __all__ = [
     "Asin",
     "Atan",
     "Atan2",
+    "Attention",
     "AveragePool",
     "BatchNorm",
     "BatchToSpace",
@@ -202,6 +204,7 @@ __all__ = [
     "Pool",
     "Pow",
     "Quantize",
+    "RMSNorm",
     "Range",
     "Rearrangement",
     "Recurrent",
@@ -215,6 +218,7 @@ __all__ = [
     "Relu",
     "Reshape",
     "Resize",
+    "Rotary",
     "Round",
     "Rsqrt",
     "ScaleBias",

@@ -86,10 +86,10 @@ class TensorReader:
             message = f"numbers in the shape {list(nesting)} do not fill {type}"
             raise self._scanner.error(message, start)
         if nesting and array.size:
-            return Tensor.of(array.reshape(type.static_shape or ()))
+            return Tensor.holding(type.dtype, array.reshape(type.static_shape or ()))
         shape = self._generated(type, start)
         repeated = np.broadcast_to(array[0], shape) if array.size else array.reshape(shape)
-        return Tensor.of(repeated, work=repeated.size)
+        return Tensor.holding(type.dtype, repeated, work=repeated.size)
 
     def _elements(self, numbers: list[Any]) -> tuple[int, ...]:
         """Append a number, or those of a nested list; give its shape."""

@@ -40,7 +40,8 @@ def _tensor(file: MappedFile, data_start: int, entry: Any) -> Tensor:
     shape, (start, stop) = entry["shape"], entry["data_offsets"]
     if not all(type(number) is int and number >= 0 for number in (*shape, start, stop)):
         raise ValueError("a size is not a whole number")
-    tensor = file.tensor(data_start + start, DType[entry["dtype"]].numpy.newbyteorder("<"), shape)
+    dtype = DType[entry["dtype"]]
+    tensor = file.tensor(data_start + start, dtype.stored, shape).read_as(dtype)
     if tensor.nbytes != stop - start:
         raise ValueError("a tensor does not fill its place")
     return tensor

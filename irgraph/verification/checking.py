@@ -15,7 +15,7 @@ from irgraph.ir.evaluation import Feed, bind_inputs, run
 from irgraph.ir.types import Array
 from irgraph.stages import Reference
 from irgraph.verification.boundary import Boundary
-from irgraph.verification.comparison import TOLERANCE, largest_error
+from irgraph.verification.comparison import TOLERANCE, as_held, largest_error
 from irgraph.verification.criteria import criterion_for
 from irgraph.verification.locating import Investigation
 from irgraph.verification.realistic import padded_inputs, scaled_inputs
@@ -132,14 +132,18 @@ class _Verification:
             return self._trials(samples)
 
     def _expected(self, inputs: list[Array]) -> list[Array]:
-        return self._reference.run(inputs) if self._reference else run(self._lifted, inputs, {})
+        if self._reference is None:
+            return run(self._lifted, inputs, {})
+        return list(map(as_held, self._reference.run(inputs)))
 
     def _fall_back(self, reason: str) -> None:
         self._reference = None
         self._warnings[f"the frontend was not checked: {reason}"] = None
 
     def _run_artifact(self, sample: list[Array]) -> list[Array]:
-        outputs = self._subject.artifact.run(self._boundary.target_inputs(sample))
+        # The artifact may take float32 where the source takes half precision.
+        inputs = bind_inputs(self._subject.lowered, self._boundary.target_inputs(sample))
+        outputs = self._subject.artifact.run(inputs)
         if len(outputs) != len(self._lifted.outputs):
             raise RunError(
                 f"{self._subject.target} gives {len(outputs)} outputs, unlike the source"

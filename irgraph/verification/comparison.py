@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irgraph.ir.types import Array
+from irgraph.ir.types import Array, DType
 
 TOLERANCE = 1e-4
 """The largest error allowed in float32, as a share of the largest expected magnitude."""
@@ -35,8 +35,14 @@ class Difference:
         return self.reason or f"error {self.error:.1e}"
 
 
+def as_held(array: Array) -> Array:
+    """A framework's bfloat16 as float32, which NumPy can compute with."""
+    return DType.BF16.convert(array) if array.dtype.name == DType.BF16.value else array
+
+
 def compare(found: Array, expected: Array) -> Difference:
     """Shapes, integers, booleans, infinities and NaNs must be equal; other floats may be near."""
+    found, expected = as_held(found), as_held(expected)
     if found.shape != expected.shape:
         return Difference(math.inf, f"shape {list(found.shape)}, not {list(expected.shape)}")
     if (found.dtype.kind == "f") != (expected.dtype.kind == "f"):

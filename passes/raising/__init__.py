@@ -2,9 +2,12 @@
 
 from irgraph import Pass
 from irgraph.passes.raising.activations import RaiseActivations
+from irgraph.passes.raising.attention import raise_attention
 from irgraph.passes.raising.dilation import raise_dilation
 from irgraph.passes.raising.layer_norm import RaiseLayerNorm
 from irgraph.passes.raising.leaky import RaiseLeakyRelu
+from irgraph.passes.raising.rms_norm import RaiseRmsNorm
+from irgraph.passes.raising.rotary import raise_rotary
 from irgraph.passes.raising.sequences import RaiseConv1d
 
 RAISING_PASSES: tuple[Pass, ...] = (
@@ -12,6 +15,10 @@ RAISING_PASSES: tuple[Pass, ...] = (
     RaiseConv1d(),
     raise_dilation,
     RaiseLayerNorm(),
+    # After that, since a layer norm is an RMS norm of what it has centred.
+    RaiseRmsNorm(),
+    raise_rotary,
+    raise_attention,
     RaiseActivations(),
     RaiseLeakyRelu(),
 )
@@ -23,5 +30,8 @@ __all__ = [
     "RaiseConv1d",
     "RaiseLayerNorm",
     "RaiseLeakyRelu",
+    "RaiseRmsNorm",
+    "raise_attention",
     "raise_dilation",
+    "raise_rotary",
 ]

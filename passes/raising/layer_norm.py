@@ -32,7 +32,7 @@ def _raise_standardisation(op: Arithmetic, b: Rewriter) -> Value | None:
         x, axis = reduction.x, _first_of_last_axes(reduction)
         if axis is None or x.shape != b.result.shape:
             continue
-        for inverse, variance, epsilon in _inverse_deviations(nearby):
+        for inverse, variance, epsilon in inverse_deviations(nearby):
             if not _is_variance(variance, mean, reduction):
                 continue
             whole = expand(b.result, x)
@@ -52,7 +52,7 @@ def _first_of_last_axes(reduction: ops.Reduce) -> int | None:
     return reduced[0] if reduced and reduced == spread[-len(reduced) :] else None
 
 
-def _inverse_deviations(values: list[Value]) -> Iterator[tuple[Factor, Value, float]]:
+def inverse_deviations(values: list[Value]) -> Iterator[tuple[Factor, Value, float]]:
     """Each factor 1 / sqrt(variance + epsilon), with those two."""
     roots: list[tuple[Factor, ops.Unary]] = [*produced_by(ops.Rsqrt, values)]
     roots += [(Reciprocal(value), op) for value, op in produced_by(ops.Sqrt, values)]

@@ -18,8 +18,26 @@ class FoldIntoProjections(RewritePass):
     """Move the attention scale, and biases added to split heads, into the Dense before them."""
 
     def rules(self) -> Iterable[RuleFunction]:
-        own = _keep_rows_apart, _attach_split_bias, _absorb_factor
+        own = _einsum_to_dense, _keep_rows_apart, _attach_split_bias, _absorb_factor
         return *own, merge_reshapes, *FormLayers().rules()
+
+
+def _einsum_to_dense(op: ops.Einsum, b: Rewriter) -> Value | None:
+    """A product of the last axes with a constant, as the heads of attention are made and joined."""
+    if len(op.values) != 2 or not ops.all_constant(op.values[1]) or not b.result.dtype.is_float:
+        return None
+    (x, weight), (inputs, _, output) = op.values, op.equation.partition("->")
+    left, right = inputs.split(",")
+    rows = "".join(letter for letter in left if letter not in right)
+    summed, columns = left[len(rows) :], output[len(rows) :]
+    is_plain = left.startswith(rows) and output.startswith(rows) and not set(summed) & set(output)
+    if not (rows and summed and is_plain and sorted(right) == sorted(summed + columns)):
+        return None
+    ordered = b.transpose(weight, map(right.index, summed + columns))
+    shape = [dims.product(ordered.shape[: len(summed)]), dims.product(ordered.shape[len(summed) :])]
+    b.relabel = True
+    merged = b.reshape(x, (*x.shape[: len(rows)], shape[0]))
+    return b.reshape(b.emit(ops.Dense(merged, b.reshape(ordered, shape))), b.result.shape)
 
 
 def _keep_rows_apart(op: ops.Dense, b: Rewriter) -> Value | None:

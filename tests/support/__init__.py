@@ -1,1 +1,3 @@
 """What the tests share."""
+
+from tests.support import transformer_cases as transformer_cases

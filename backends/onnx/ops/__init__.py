@@ -1,6 +1,23 @@
 """How each op is written. Importing this package fills the table."""
 
-from irgraph.backends.onnx.ops import elementwise, movement, numeric, quantized, recurrent, spatial
+from irgraph.backends.onnx.ops import (
+    elementwise,
+    movement,
+    numeric,
+    quantized,
+    recurrent,
+    spatial,
+    transformers,
+)
 from irgraph.backends.onnx.table import TABLE
 
-__all__ = ["TABLE", "elementwise", "movement", "numeric", "quantized", "recurrent", "spatial"]
+__all__ = [
+    "TABLE",
+    "elementwise",
+    "movement",
+    "numeric",
+    "quantized",
+    "recurrent",
+    "spatial",
+    "transformers",
+]

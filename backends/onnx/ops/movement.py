@@ -50,7 +50,17 @@ def _needs_no_literal_zero(op: ops.Reshape) -> bool:
 def _is_extent(size: Dim) -> bool:
     """Whether a size follows from those of the inputs, which a model needs to be large enough."""
     names = dims.symbols(size)
-    return bool(names) and not any(name.startswith(dims.DATA_DEPENDENT) for name in names)
+    return bool(names) and not any(name.startswith(dims.MAY_BE_EMPTY) for name in names)
+
+
+def _is_key_mask(op: ops.Reshape) -> bool:
+    return op.x.rank == 2 and op.shape == (op.x.shape[0], 1, 1, op.x.shape[1])
+
+
+@emits(ops.Reshape, dtypes={DType.BOOL}, when=_is_key_mask)
+def _key_mask(op: ops.Reshape, e: Emitter) -> Wire:
+    """An axis at a time, which is how ONNX Runtime's transformer optimiser knows a mask."""
+    return e.unsqueeze(e.unsqueeze(op.x, 1), 2)
 
 
 @emits(ops.Reshape, dtypes=ANY, versions=since(14))

@@ -1,6 +1,6 @@
 """How each op is written in PyTorch. Importing this package fills the table."""
 
-from irgraph.backends.pytorch.ops import arithmetic, movement, networks, sequences
+from irgraph.backends.pytorch.ops import arithmetic, movement, networks, sequences, transformers
 from irgraph.backends.pytorch.table import TABLE
 
-__all__ = ["TABLE", "arithmetic", "movement", "networks", "sequences"]
+__all__ = ["TABLE", "arithmetic", "movement", "networks", "sequences", "transformers"]

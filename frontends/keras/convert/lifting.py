@@ -92,6 +92,8 @@ class Lifting:
             self.session.refuse(Origin(name, "InputLayer"), error)
             return self.graph.add_input(name, TensorType(DType.F32, (1, 1)))
         shape = self._options.inputs.get(name)
+        is_guess = declared is None or self._model.root.network is None
+        dtype = self._options.input_dtypes.get(name, dtype) if is_guess else dtype
         return self.graph.add_input(
             name, input_type(name, dtype, declared, shape, batch_first=True)
         )

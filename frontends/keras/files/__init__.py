@@ -14,6 +14,8 @@ FileKind: TypeAlias = Literal["hdf5", "zip", "folder", "json"]
 
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 CONFIG_NAME = "config.json"
+HUB_PACKAGES = ("keras_hub", "keras_nlp")
+"""KerasHub's name, and the one that older files know it by."""
 
 _HEAD_BYTES = 1 << 16
 _JSON_MARKS = re.compile(r'"(class_name|keras_version|weight_map|input_layers)\\?"\s*:')
@@ -31,6 +33,10 @@ def file_kind(path: Path) -> FileKind | None:
         return "zip" if _is_keras_zip(path, head) else None
     text = decode_text(head, "replace").lstrip()
     return "json" if text.startswith(("{", '"{')) and _JSON_MARKS.search(text) else None
+
+
+def is_hub_module(module: object) -> bool:
+    return isinstance(module, str) and module.partition(".")[0] in HUB_PACKAGES
 
 
 def _is_keras_zip(path: Path, head: bytes) -> bool:

@@ -26,6 +26,9 @@ from irgraph.ir.types import Array, DType
 
 MAX_GROUP_DEPTH = 200
 
+# HDF5 has no bfloat16, so h5py stores it as two bytes of no type.
+_BFLOAT16 = np.dtype("V2")
+
 
 @contextmanager
 def open_hdf5(region: Region) -> Iterator[Group]:
@@ -112,9 +115,16 @@ class Group:
 
     def _tensor(self, dataset: Any, path: str) -> Tensor:
         require_own_data(dataset, path)
-        shape, dtype, region = dataset.shape, dataset.dtype, self._region
+        shape, dtype = dataset.shape, dataset.dtype
+        if shape is not None and dtype == _BFLOAT16:
+            bits = self._array(dataset, path, DType.BF16.stored)
+            return bits.read_as(DType.BF16)
         if shape is None or dtype.kind not in "biuf" or dtype.itemsize > 8:
             return _unreadable(path, shape or ())
+        return self._array(dataset, path, dtype)
+
+    def _array(self, dataset: Any, path: str, dtype: np.dtype[Any]) -> Tensor:
+        shape, region = dataset.shape, self._region
         size = math.prod(shape) * dtype.itemsize
         if size == 0:
             return Tensor.of(np.empty(shape, dtype))
@@ -126,7 +136,7 @@ class Group:
             if offset + size > region.size or size != dataset.get_storage_size():
                 raise ValueError(f"{path} declares more data than is stored")
             return region.file.tensor(region.offset + offset, dtype, shape)
-        return Tensor.of(read_array(dataset, path, self._budget.spend))
+        return Tensor.of(np.asarray(read_array(dataset, path, self._budget.spend)).view(dtype))
 
 
 def _is_plain(dataset: Any) -> bool:
@@ -135,7 +145,7 @@ def _is_plain(dataset: Any) -> bool:
 
 
 def _unreadable(path: str, shape: tuple[int, ...]) -> Tensor:
-    """Strings or bfloat16. They must not block a model that is cut to do without them."""
+    """Strings, for one. They must not block a model that is cut to do without them."""
 
     def refuse() -> Array:
         raise UnsupportedError(f"the weight {path} is not of a numeric type that irgraph has")

@@ -132,7 +132,7 @@ def _read_archive(archive: Archive) -> _Contents:
     release = metadata.json("metadata.json").get("keras_version") if metadata else None
     contents = _Contents("Keras archive", config.json(CONFIG_NAME), release=str(release or ""))
     if weights := archive.find(_WEIGHTS_NAME):
-        contents.weights = WeightTree(_tensors_in(weights), _read_vocabularies(archive))
+        contents.weights = WeightTree(tensors_in(weights), _read_vocabularies(archive))
     elif shard_map := archive.find(_SHARD_MAP_NAME):
         shards = _read_shards(shard_map.json(_SHARD_MAP_NAME), archive)
         contents.weights = WeightTree(shards, _read_vocabularies(archive))
@@ -149,7 +149,7 @@ def _read_vocabularies(archive: Archive) -> dict[str, list[str]]:
     return vocabularies
 
 
-def _tensors_in(region: Region) -> dict[str, Tensor]:
+def tensors_in(region: Region) -> dict[str, Tensor]:
     with open_hdf5(region) as root:
         return root.tensors(is_variable)
 
@@ -165,5 +165,5 @@ def _read_shards(shard_map: dict[str, Any], archive: Archive) -> dict[str, Tenso
             shard = archive.find(name)
             if shard is None:
                 raise ModelError(f"the shard {name} is missing; put it beside the others")
-            tensors.update(_tensors_in(shard))
+            tensors.update(tensors_in(shard))
     return tensors

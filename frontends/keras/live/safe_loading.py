@@ -112,11 +112,11 @@ def _check_config(keras: Any, config: Any, custom: Mapping[str, Any]) -> None:
     for item in dicts_in(config):
         if isinstance(item.get("vocabulary"), str):
             raise RunError("Keras would read a vocabulary from another file")
-        if "class_name" in item and not _is_harmless(keras, item, custom):
+        if "class_name" in item and not is_harmless(keras, item, custom):
             raise RunError(f"Keras would run code that the file names ({item['class_name']})")
 
 
-def _is_harmless(keras: Any, item: dict[str, Any], custom: Mapping[str, Any]) -> bool:
+def is_harmless(keras: Any, item: dict[str, Any], custom: Mapping[str, Any]) -> bool:
     kind, module = str(item["class_name"]), item.get("module") or ""
     if kind in _RUNS_CODE:
         return False

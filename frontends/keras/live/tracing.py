@@ -20,24 +20,25 @@ from irgraph.frontends.tensorflow.live.reading import open_function
 from irgraph.frontends.tensorflow.model.records import Stored
 from irgraph.frontends.tensorflow.walk.lifting import lift, lift_with_types
 from irgraph.ir.graph import Graph, Value
+from irgraph.ir.types import TensorType
 from irgraph.options import LoadOptions, ShapeSpec
 from irgraph.transform.builder import Builder
 
 _MASK = "_keras_mask"
-_running_user_code = partial(running_foreign_code, "its code cannot be traced", UnsupportedError)
+running_user_code = partial(running_foreign_code, "its code cannot be traced", UnsupportedError)
 
 
 def trace_layer(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any | None:
     """Emit one call of a layer, and give its results. None if nobody supplied its code."""
     spec = layer.spec
-    with _running_user_code():
+    with running_user_code():
         code = revive(layer) if spec.live is None else spec.live
     if code is None:
         return None
     call = _Call(layer, code, args, kwargs)
     if spec.live is None and keras_of(type(code)):
         call.trace()  # It builds the layer.
-        with _running_user_code():
+        with running_user_code():
             load_weights(code, spec, layer.dialect)
     spec.live = code
     function = call.trace()
@@ -70,10 +71,7 @@ class _Call:
         self._unmasked: list[Value] = []
 
     def trace(self) -> Any:
-        specs = [
-            self._tf.TensorSpec([n if isinstance(n, int) else None for n in v.shape], v.dtype.value)
-            for v in self.inputs
-        ]
+        specs = [_spec(self._tf, value.type) for value in self.inputs]
         return _trace(self._tf, self._run, specs)
 
     def _run(self, tensors: Sequence[Any]) -> list[Any]:
@@ -136,6 +134,22 @@ def trace_model(model: Any, options: LoadOptions) -> Graph:
     return graph
 
 
+def lift_traced(
+    model: Any, function: Callable[[Sequence[Any]], Any], inputs: Mapping[str, TensorType]
+) -> Graph:
+    """The IR of a function that takes a list of tensors, and gives one by running the model."""
+    tf = _tensorflow(model)
+    specs = [_spec(tf, type) for type in inputs.values()]
+    graph = lift_with_types(open_function(_trace(tf, function, specs)), [*inputs.values()], "")
+    for name, value in zip(inputs, graph.inputs, strict=True):
+        value.name = name
+    return graph
+
+
+def _spec(tf: Any, type: TensorType) -> Any:
+    return tf.TensorSpec([n if isinstance(n, int) else None for n in type.shape], type.dtype.value)
+
+
 def _built_for(tf: Any, model: Any) -> list[Any] | None:
     """The specs of the arguments of `call`, as far as Keras has noted them."""
     as_specs = partial(map_shapes, lambda shape: tf.TensorSpec(shape and [None, *shape[1:]]))
@@ -182,7 +196,8 @@ def _model_inputs(
             raise ModelError(f'its input shape is unknown; give inputs={{"{name}": [None, ...]}}')
         given = list(spec.shape if shape is None else shape)
         sizes = [int(str(size)) if str(size).isdecimal() else None for size in given]
-        specs.append(tf.TensorSpec(sizes, spec.dtype, name))
+        dtype = options.input_dtypes.get(name)
+        specs.append(tf.TensorSpec(sizes, dtype.value if dtype else spec.dtype, name))
         if name not in options.consts:
             # The inputs of a Keras model are one batch.
             shapes[name] = ["batch", *given[1:]] if given[:1] in ([None], ["?"]) else given
@@ -200,7 +215,7 @@ def _tensorflow(code: Any) -> Any:
 
 
 def _trace(tf: Any, function: Callable[[Any], Any], specs: Any) -> Any:
-    with _running_user_code():
+    with running_user_code():
         try:
             return tf.function(function, autograph=False).get_concrete_function(specs)
         except tf.errors.OperatorNotAllowedInGraphError:

@@ -17,7 +17,9 @@ from irgraph import plugins
 from irgraph.errors import ModelError, UnsupportedError
 from irgraph.frontends.keras.convert.activations import FUNCTION_MODULE
 from irgraph.frontends.keras.convert.layer import Layer
+from irgraph.frontends.keras.files import is_hub_module
 from irgraph.frontends.keras.files.weight_trees import WeightTree
+from irgraph.frontends.keras.live.hub_classes import HUB_PREFIXES, hub_class, vetted
 from irgraph.frontends.keras.live.reading import inner_layers
 from irgraph.frontends.keras.model.records import Dialect, LayerSpec
 from irgraph.frontends.keras.model.trees import dicts_in
@@ -34,13 +36,17 @@ def keras_of(cls: type) -> Any | None:
 
 def revive(layer: Layer) -> Any | None:
     """A function, or a Keras layer that has no weights yet. None if the user supplies neither."""
-    spec, supplied = layer.spec, _supplied(layer.session.options.custom_objects)
+    spec, supplied = layer.spec, supplied_objects(layer.session.options.custom_objects)
     if spec.kind == "Lambda" or spec.module == FUNCTION_MODULE:
         stored = spec.config.get("function")
         saved_name = stored.get("config") if isinstance(stored, dict) else stored
         found = (_look_up(supplied, name) for name in (layer.path, spec.name, saved_name))
         function = next((f for f in found if callable(f) and not inspect.isclass(f)), None)
         return function and partial(function, **(spec.config.get("arguments") or {}))
+    if is_hub_module(spec.module) and not _look_up(supplied, spec.kind):
+        cls = hub_class(spec.kind)
+        with sys.modules["keras"].utils.custom_object_scope(supplied):
+            return cls.from_config(vetted(spec.config, supplied))
     cls = _look_up(supplied, spec.kind) or _wrapper_class(spec, supplied)
     keras = keras_of(cls) if inspect.isclass(cls) else None
     if keras is None:
@@ -57,10 +63,12 @@ def _wrapper_class(spec: LayerSpec, supplied: Mapping[str, Any]) -> Any:
     return getattr(keras.layers, spec.kind, None) if keras and not spec.is_custom else None
 
 
-def _supplied(custom_objects: Mapping[str, Any]) -> dict[str, Any]:
+def supplied_objects(custom_objects: Mapping[str, Any]) -> dict[str, Any]:
     supplied = plugins.definitions()
     for keras in filter(None, map(sys.modules.get, _PACKAGES)):
-        registered = keras.utils.get_custom_objects()
+        # KerasHub registers more than a file may name.
+        listed = keras.utils.get_custom_objects().items()
+        registered = {name: item for name, item in listed if not name.startswith(HUB_PREFIXES)}
         supplied |= {name.rpartition(">")[2]: item for name, item in registered.items()}
         supplied |= registered
     return supplied | dict(custom_objects)

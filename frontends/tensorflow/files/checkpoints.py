@@ -83,10 +83,10 @@ class Checkpoint(dict[str, Tensor]):
         shape = decode_fixed_shape(entry.shape)
         if entry.slices:
             return self._joined(key, entry, dtype, shape)
-        if entry.size != math.prod(shape) * dtype.numpy.itemsize:
+        if entry.size != math.prod(shape) * dtype.stored.itemsize:
             raise ValueError(f"{entry.size} bytes are stored for the shape {list(shape)}")
-        stored = dtype.numpy.newbyteorder("<")
-        return self._shards[int(entry.shard_id)].tensor(entry.offset, stored, shape)
+        shard = self._shards[int(entry.shard_id)]
+        return shard.tensor(entry.offset, dtype.stored, shape).read_as(dtype)
 
     def _joined(self, key: bytes, entry: Any, dtype: DType, shape: tuple[int, ...]) -> Tensor:
         """A partitioned variable, whose parts have entries of their own."""

@@ -25,7 +25,7 @@ from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType
 from irgraph.options import LoadOptions, ShapeSpec, input_type
 
-_NUMERIC_TYPES = {dtype.value for dtype in DType if dtype.numpy.name == dtype.value}
+_NUMERIC_TYPES = {dtype.value for dtype in DType if dtype is not DType.STRING}
 
 
 def open_live(model: Any, options: LoadOptions) -> TFModel:
@@ -66,11 +66,11 @@ def concrete_function(model: Any, options: LoadOptions) -> Any:
         if len(known := getattr(function, "concrete_functions", None) or traces()) == 1:
             return known[0]
         if shapes:
-            specs = (_spec(name, shape) for name, shape in shapes.items())
+            specs = (_spec(name, shape, options) for name, shape in shapes.items())
             return function.get_concrete_function(*specs)
     raise ModelError(
         "the function has no input_signature; give it one, or pass get_concrete_function(...), "
-        'or list its float32 arguments in order, as in inputs={"x": [None, 32, 32, 3]}'
+        'or list its arguments in order, as in inputs=["x=?,32,32,3", "ids=int32[?,8]"]'
     )
 
 
@@ -88,11 +88,12 @@ def _functions_of(model: Any) -> Mapping[str, Any]:
     return plain | {name: getattr(model, name) for name in sorted(names)}
 
 
-def _spec(name: str, shape: ShapeSpec) -> Any:
+def _spec(name: str, shape: ShapeSpec, options: LoadOptions) -> Any:
     import tensorflow as tf
 
-    sizes = input_type(name, DType.F32, None, shape, batch_first=False).shape
-    return tf.TensorSpec([size if isinstance(size, int) else None for size in sizes], name=name)
+    dtype = options.input_dtypes.get(name, DType.F32)
+    sizes = input_type(name, dtype, None, shape, batch_first=False).shape
+    return tf.TensorSpec([n if isinstance(n, int) else None for n in sizes], dtype.value, name)
 
 
 def open_function(function: Any, known: Mapping[int, Stored] | None = None) -> TFModel:

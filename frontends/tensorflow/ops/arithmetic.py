@@ -75,7 +75,7 @@ def cast(op: TFOp, b: Builder, x: Value) -> Value | Complex:
     if isinstance(target, ForeignType):
         real = b.cast(x, part_type(target))
         return Complex(real, b.full(real.shape, 0, real.dtype))
-    narrows = x.dtype.is_float and target.is_float and target.numpy < x.dtype.numpy
+    narrows = x.dtype.is_float and target.is_float and target.bits < x.dtype.bits
     if truncates and narrows:
         raise UnsupportedError("Truncate=True is not supported between types of floats")
     result = b.cast(x, target)

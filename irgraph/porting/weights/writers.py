@@ -20,6 +20,7 @@ from irgraph.ir.types import DType
 Writer: TypeAlias = Callable[[Path, Mapping[str, Tensor]], None]
 
 _STORAGES = {
+    DType.BF16: "BFloat16",
     DType.F16: "Half",
     DType.F32: "Float",
     DType.F64: "Double",
@@ -51,7 +52,9 @@ def _member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
 
 def _write_npz(path: Path, tensors: Mapping[str, Tensor]) -> None:
     with zipfile.ZipFile(path, "w") as archive:
-        for name, tensor in tensors.items():
+        for name, stored in tensors.items():
+            # NumPy has no bfloat16, and holds it as float32.
+            tensor = Tensor(DType.of(stored.dtype.numpy), stored.shape, stored.load)
             descr = tensor.dtype.numpy.newbyteorder("<").str
             with _member(archive, f"{name}.npy") as member:
                 header = {"descr": descr, "fortran_order": False, "shape": tensor.shape}
