@@ -34,7 +34,7 @@ from .ir.axes import (
 )
 from .ir.dims import Dim as Dim, FreeSize as FreeSize, symbol as symbol
 from .ir.evaluation import evaluate as evaluate
-from .ir.graph import Graph as Graph, Node as Node, Origin as Origin, Value as Value
+from .ir.graph import Graph as Graph, Node as Node, Origin as Origin, State as State, Value as Value
 from .ir.op import Env as Env, Op as Op, free_sizes as free_sizes
 from .ir.tensors import Tensor as Tensor
 from .ir.types import DType as DType, TensorType as TensorType

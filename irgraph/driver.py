@@ -99,13 +99,21 @@ class Result:
     def pipeline(self) -> Pipeline:
         return self._plan.pipeline
 
+    @property
+    def initial_state(self) -> dict[str, Array]:
+        """By input name, what the model's states hold before its first call."""
+        return {name: state.initial.load().copy() for name, state in self.graph.states.items()}
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the artifact, whole or not at all: a file for ONNX, otherwise a folder."""
         with protecting(self._source.files):
             self.artifact.save(Path(path))
 
     def run(self, *inputs: Feed) -> list[Array]:
-        """The outputs on the target's runtime. Give an array for each input, or one mapping."""
+        """The outputs on the target's runtime. Give an array for each input, or one mapping.
+
+        A state that is left out has its initial value.
+        """
         return self.artifact.run(bind_inputs(self.graph, inputs))
 
     def verify(self, *inputs: Feed, seed: int = 0, tolerance: float | None = None) -> Report:

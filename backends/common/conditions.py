@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import UnionType
 
 import numpy as np
 
 from irgraph import ops
 from irgraph.ir.axes import channels_first
+from irgraph.ir.op import Op
+from irgraph.ops.regions import Nesting
 
 USUAL_SLIDING = 'channels first, and no "same" padding with dilation or gaps between the windows'
 
@@ -51,3 +54,18 @@ def repeats_cells(op: ops.Resize) -> bool:
         return False
     # TensorFlow multiplies by a float32 reciprocal, and one that is rounded down loses a cell.
     return op.coordinates == "half_pixel" or all(float(np.float32(1 / k)) * k >= 1 for k in factors)
+
+
+# Protobuf's readers stop at 100 nested messages, and each body takes three.
+_DEEPEST_NESTING = 30
+SHALLOW = f"at most {_DEEPEST_NESTING} branches and loops inside one another"
+
+
+def nesting(op: Op, kinds: type[Op] | UnionType = Nesting) -> int:
+    """How many ops of these kinds lie inside one another, from this one down."""
+    inner = (nesting(node.op, kinds) for region in op.regions for node in region)
+    return isinstance(op, kinds) + max(inner, default=0)
+
+
+def is_shallow(op: Op) -> bool:
+    return nesting(op) <= _DEEPEST_NESTING

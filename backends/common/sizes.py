@@ -52,7 +52,7 @@ class RunTimeSizes(ABC, Generic[T]):
         """The sizes side by side."""
         if (fixed := fixed_sizes(sizes)) is not None:
             return self._literal(fixed)
-        if self._outer and not any(self._sources.keys() & dims.symbols(size) for size in sizes):
+        if self._outer and all(map(self._can_hoist, sizes)):
             return self._outer.vector(sizes)
         if len(sizes) == 1:
             return self._tensor(dims.interpret(sizes[0], self))
@@ -63,6 +63,10 @@ class RunTimeSizes(ABC, Generic[T]):
                 parts += map(self.vector, [group] if is_fixed else zip(group))
             self._tensors[tuple(sizes)] = self._joined(parts)
         return self._tensors[tuple(sizes)]
+
+    def _can_hoist(self, size: Dim) -> bool:
+        # A branch may be there to avoid a division by a size that is 0.
+        return not (self._sources.keys() & dims.symbols(size) or dims.has_free_divisor(size))
 
     def constant(self, value: int) -> Dim:
         return value

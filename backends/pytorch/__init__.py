@@ -52,4 +52,5 @@ class PyTorchBackend(Backend):
             graph = with_blocks(graph)
         program = Emitter(graph).program
         code = write_source(graph, program, merge=self.blocks)
-        return PyTorchArtifact(code, program.tree.tensors, graph.metadata)
+        initial = [state.initial for state in graph.states.values()]
+        return PyTorchArtifact(code, program.tree.tensors, graph.metadata, initial)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from irgraph.backends.pytorch.source import CODE_FILE, WEIGHTS_FILE
+from irgraph.backends.pytorch.source import CODE_FILE, STATE_FILE, WEIGHTS_FILE
 from irgraph.dependencies import require
 from irgraph.errors import RunError
 from irgraph.formats.safetensors import write_safetensors
@@ -25,8 +25,13 @@ class PyTorchArtifact(Artifact):
     """`code` is the text of model.py, and `weights` holds its tensors by `state_dict` name."""
 
     def __init__(
-        self, code: str, weights: Mapping[str, Tensor], metadata: Mapping[str, Any]
+        self,
+        code: str,
+        weights: Mapping[str, Tensor],
+        metadata: Mapping[str, Any],
+        initial_state: Sequence[Tensor] = (),
     ) -> None:
+        self._state = {str(index): tensor for index, tensor in enumerate(initial_state)}
         self.code = code
         self.weights = weights
         self._metadata = {"metadata": json.dumps(metadata)} if metadata else {}
@@ -35,6 +40,8 @@ class PyTorchArtifact(Artifact):
         with staged_files(path) as folder:
             (folder / CODE_FILE).write_bytes(self.code.encode())
             write_safetensors(folder / WEIGHTS_FILE, self.weights, self._metadata)
+            if self._state:
+                write_safetensors(folder / STATE_FILE, self._state, {})
 
     def load(self) -> Any:
         """A new `torch.nn.Module` in eval mode, as the saved `model.load()` gives it."""

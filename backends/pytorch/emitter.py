@@ -10,7 +10,7 @@ from irgraph import ops
 from irgraph.backends.pytorch import names
 from irgraph.backends.pytorch.layers import TorchLayer
 from irgraph.backends.pytorch.modules import ModuleTree, is_trainable
-from irgraph.backends.pytorch.program import Block, Program, Statement
+from irgraph.backends.pytorch.program import Block, Header, Program, Statement
 from irgraph.backends.pytorch.syntax import call, dtype_option, grouped, number
 from irgraph.backends.pytorch.table import TABLE
 from irgraph.errors import UnsupportedError
@@ -105,19 +105,34 @@ class Emitter:
         return variable
 
     def statement(
-        self, targets: Iterable[str], expression: str, kind: Literal["plain", "for"] = "plain"
+        self, targets: Iterable[str], expression: str, kind: Literal["plain"] | Header = "plain"
     ) -> None:
         statement = Statement(tuple(targets), expression, self._origin, self._depth, kind)
         self._block.statements.append(statement)
 
     @contextmanager
-    def loop(self, targets: Iterable[str], iterable: str) -> Iterator[None]:
-        node = self.node
-        self.statement(targets, iterable, "for")
+    def indented(
+        self, kind: Header, expression: str = "", targets: Iterable[str] = ()
+    ) -> Iterator[None]:
+        """Write a header, and the statements under it. Sizes that are bound there stay there."""
+        node, symbols = self.node, dict(self._symbols)
+        self.statement(targets, expression, kind)
+        written = len(self._block.statements)
         self._depth += 1
         yield
+        if len(self._block.statements) == written:
+            self.statement([], "pass")
         self._depth -= 1
-        self.node, self._origin = node, node.origin
+        self.node, self._origin, self._symbols = node, node.origin, symbols
+
+    def inline(self, body: Graph, captures: Sequence[Value]) -> list[str]:
+        """Write a body whose own inputs are bound already, and give its outputs."""
+        for inner, outer in zip(reversed(body.inputs), reversed(captures), strict=False):
+            self.alias(inner, self[outer])
+        self._bind_symbols(body.inputs)
+        for node in body:
+            self.translate(node)
+        return [self[value] for value in body.outputs]
 
     def module(
         self, layer: TorchLayer, *arguments: object, custom: bool = False, **options: object

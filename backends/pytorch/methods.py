@@ -65,7 +65,7 @@ def _drop_unread(program: Program) -> None:
         kept = []
         for statement in reversed(block.statements):
             is_needed = not statement.targets or any(reads[name] for name in statement.targets)
-            if is_needed or statement.kind == "for" or statement.depth:
+            if is_needed or statement.kind != "plain" or statement.depth:
                 kept.append(statement)
             else:
                 reads.subtract(statement.reads)
@@ -152,7 +152,7 @@ class _Method:
                 self._names[name] = self._namespace.claim(hint) if self._reads[name] else "_"
 
     def lines(self) -> tuple[str, ...]:
-        """The signature from the parameters on, then the body. A tab is one level of a loop."""
+        """The signature from the parameters on, then the body. A tab is one more indentation."""
         declared = (f"{self._names[v]}: {self._variables[v].annotation}" for v in self._parameters)
         signature = f"{call('', 'self', *declared)} -> {self._return_annotation()}:"
         return (signature, *map(self._line, self._statements))
@@ -161,6 +161,8 @@ class _Method:
         targets, expression = ", ".join(statement.targets), statement.expression
         if statement.kind == "for":
             text = f"for {targets} in {expression}:"
+        elif statement.kind in ("while", "if", "else"):
+            text = f"{statement.kind} {expression}".rstrip() + ":"
         elif statement.kind == "return":
             text = f"return {expression}"
         else:

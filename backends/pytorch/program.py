@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from irgraph.backends.pytorch.modules import ModuleTree
 from irgraph.ir.graph import Origin
 
 PLACEHOLDER = re.compile(r"\$\d+\$")
 TENSOR = "Tensor"
+Header: TypeAlias = Literal["for", "while", "if", "else"]
 
 
 class Variable(NamedTuple):
@@ -26,14 +27,14 @@ class Variable(NamedTuple):
 
 @dataclass(frozen=True)
 class Statement:
-    """An assignment to `targets`, a bare expression if there are none, a loop header or return."""
+    """An assignment to `targets`, a bare expression if there are none, a header or a return."""
 
     targets: tuple[str, ...]
     expression: str
     origin: Origin | None = None
     depth: int = 0
-    """How many loops are around it."""
-    kind: Literal["plain", "for", "return"] = "plain"
+    """How many loops and branches are around it."""
+    kind: Literal["plain", "return"] | Header = "plain"
 
     @property
     def reads(self) -> list[str]:

@@ -16,6 +16,7 @@ from irgraph.ir.graph import Graph, Value
 
 CODE_FILE = "model.py"
 WEIGHTS_FILE = "weights.safetensors"
+STATE_FILE = "state.safetensors"
 
 _LOAD = f'''\
 def load(weights: str | Path = WEIGHTS) -> {ROOT_CLASS}:
@@ -23,6 +24,12 @@ def load(weights: str | Path = WEIGHTS) -> {ROOT_CLASS}:
     model = {ROOT_CLASS}()
     {{}}
     return model.eval()'''
+
+_INITIAL_STATE = f'''\
+def initial_state() -> list[Tensor]:
+    """The inputs in STATE_NAMES, for the first call."""
+    tensors = load_file(Path(__file__).with_name("{STATE_FILE}"))
+    return [tensors[str(index)] for index in range(len(tensors))]'''
 
 
 def write_source(graph: Graph, program: Program, *, merge: bool = False) -> str:
@@ -36,7 +43,6 @@ def write_source(graph: Graph, program: Program, *, merge: bool = False) -> str:
     classes = {each.name: each for each in tree.root.classes()}
     tree.root.constructor += tree.ties
     # `load_model` knows that a shared weight is stored under one of its names.
-    loader = "load_model" if tree.ties else "load_file"
     loading = (
         "load_model(model, weights)" if tree.ties else "model.load_state_dict(load_file(weights))"
     )
@@ -44,16 +50,16 @@ def write_source(graph: Graph, program: Program, *, merge: bool = False) -> str:
         *_helpers(program.helpers),
         *("\n".join(_class(each)) for each in classes.values()),
         _LOAD.format(loading),
+        *([_INITIAL_STATE] if graph.states else []),
     ]
     code = "\n\n\n".join(definitions)
     constants = [
         f'WEIGHTS = Path(__file__).with_name("{WEIGHTS_FILE}")',
         _names("INPUT_NAMES", graph.input_names),
         _names("OUTPUT_NAMES", graph.output_names),
+        *([_names("STATE_NAMES", graph.states)] if graph.states else []),
     ]
-    return "\n".join(
-        [*_docstring(graph), "", *_imports(code, loader), "", *constants, "", "", code, ""]
-    )
+    return "\n".join([*_docstring(graph), "", *_imports(code), "", *constants, "", "", code, ""])
 
 
 def _docstring(graph: Graph) -> Iterator[str]:
@@ -70,7 +76,7 @@ def _docstring(graph: Graph) -> Iterator[str]:
     yield '"""'
 
 
-def _imports(code: str, loader: str) -> Iterator[str]:
+def _imports(code: str) -> Iterator[str]:
     def uses(name: str) -> bool:
         return re.search(rf"(?<![\w.]){name}\b", code) is not None
 
@@ -84,7 +90,8 @@ def _imports(code: str, loader: str) -> Iterator[str]:
         yield "import torch"
     if uses(r"F\.\w+"):
         yield "import torch.nn.functional as F"
-    yield f"from safetensors.torch import {loader}"
+    loaders = (name for name in ("load_file", "load_model") if uses(rf"{name}(?=\()"))
+    yield f"from safetensors.torch import {', '.join(loaders)}"
     yield "from torch import Tensor, nn"
 
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Mapping
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.ir import dims
 from irgraph.ir.axes import normalize_axis
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
@@ -70,9 +68,7 @@ class OperandReader:
 
     def new_symbol(self) -> str:
         """An unused name for a size that depends on data."""
-        # One function may be inlined many times, so the node's name alone would not do.
-        place = f"{self._b.origin}/{self.name}/{len(self._b.graph)}"
-        return f"{dims.DATA_DEPENDENT}size_{zlib.crc32(place.encode(errors='replace')):08x}"
+        return self._b.graph.fresh_symbol()
 
     def _bind(self, value: Value, index: int) -> Dim:
         b = self._b

@@ -8,6 +8,7 @@ an ordinary reason (two routes through a residual block) compare equal.
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -246,6 +247,10 @@ def bounds(dim: Dim, effort: int = _CANCELLED_QUOTIENTS) -> tuple[float, float]:
 def symbols(dim: Dim) -> frozenset[str]:
     """The names of the free sizes that `dim` depends on."""
     return interpret(dim, _Symbols()) if isinstance(dim, FreeSize) else frozenset()
+
+
+def has_free_divisor(dim: Dim) -> bool:
+    return re.search(r"//\D", str(dim)) is not None
 
 
 def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:

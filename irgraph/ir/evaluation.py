@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +17,8 @@ from irgraph.ir.types import Array
 
 Feed = ArrayLike | Mapping[str, ArrayLike]
 
+_TURNS_LEFT: ContextVar[Iterator[int] | None] = ContextVar("turns_left", default=None)
+
 
 def evaluate(graph: Graph, *inputs: Feed) -> list[Array]:
     """The graph's outputs. Give an array for each input, or one mapping by name."""
@@ -24,7 +28,7 @@ def evaluate(graph: Graph, *inputs: Feed) -> list[Array]:
 def bind_inputs(graph: Graph, inputs: Sequence[Feed]) -> list[Array]:
     """A user's inputs as arrays of the graph's types, in the graph's order."""
     names = graph.input_names
-    given = _by_position(names, inputs)
+    given = _by_position(graph, inputs)
     if len(given) != len(names):
         raise RunError(f"the model takes {len(names)} inputs {list(names)}, not {len(given)}")
     arrays = [np.asarray(data) for data in given]
@@ -37,17 +41,25 @@ def bind_inputs(graph: Graph, inputs: Sequence[Feed]) -> list[Array]:
     return [_converted(value, array) for value, array in zip(graph.inputs, arrays, strict=True)]
 
 
-def _by_position(names: Sequence[str], inputs: Sequence[Feed]) -> Sequence[object]:
+def _by_position(graph: Graph, inputs: Sequence[Feed]) -> Sequence[object]:
+    """A state that is left out has its initial value."""
+    names = graph.input_names
+    own = [name for name in names if name not in graph.states]
+
+    def completed(named: Mapping[str, object]) -> list[object]:
+        return [named[n] if n in named else graph.states[n].initial.load() for n in names]
+
+    given: Sequence[object] = inputs
     match inputs:
         case [Mapping() as named]:
-            if set(named) != set(names):
+            if not set(own) <= set(named) <= set(names):
                 raise RunError(f"the model's inputs are {list(names)}, not {list(named)}")
-            return [named[name] for name in names]
-        case [list() | tuple() as items] if len(items) == len(names) and all(
+            return completed(named)
+        case [list() | tuple() as items] if len(items) in (len(names), len(own)) and all(
             isinstance(item, np.ndarray | np.generic) for item in items
         ):
-            return items
-    return inputs
+            given = items
+    return completed(dict(zip(own, given, strict=True))) if len(given) == len(own) else given
 
 
 def _converted(value: Value, array: Array) -> Array:
@@ -112,3 +124,19 @@ def run(graph: Graph, inputs: Sequence[Array], symbols: Mapping[str, int]) -> li
     """The outputs for inputs that are known to fit."""
     kept = {value: array for value, array in trace(graph, inputs, symbols) if value.is_output}
     return [kept[value] for value in graph.outputs]
+
+
+@contextmanager
+def limited_turns(limit: int) -> Iterator[None]:
+    """Raise `RunError` once the While loops that are evaluated pass this many turns."""
+    token = _TURNS_LEFT.set(iter(range(limit)))
+    try:
+        yield
+    finally:
+        _TURNS_LEFT.reset(token)
+
+
+def count_turn() -> None:
+    turns = _TURNS_LEFT.get()
+    if turns is not None and next(turns, None) is None:
+        raise RunError("a loop does not end on these inputs")

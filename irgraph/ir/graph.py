@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from irgraph.ir.allowance import Allowance
 from irgraph.ir.axes import merge_labels
 from irgraph.ir.dims import FreeSize, Shape
 from irgraph.ir.op import Op, result_types
+from irgraph.ir.tensors import Tensor
 from irgraph.ir.training import Training
 from irgraph.ir.types import DType, TensorType
 
@@ -36,6 +38,14 @@ class Origin:
     def __str__(self) -> str:
         path = "/".join((*self.scope, self.name))
         return f"{path} ({self.kind})" if self.kind else path
+
+
+@dataclass(frozen=True)
+class State:
+    """What an input holds on the first call, and the output that it holds on each later one."""
+
+    initial: Tensor
+    output: str
 
 
 class Value:
@@ -189,7 +199,10 @@ class Graph:
         self.metadata: dict[str, Any] = {}
         """Facts about the model that are reported, not computed with. Values are JSON."""
         self.training = Training()
+        self.states: dict[str, State] = {}
+        """By name, the inputs through which the model is handed what it keeps between calls."""
         self.allowance = Allowance()
+        self._symbols: set[str] = set()
         self._end = Node(_Return(), None)
         self._length = 0
 
@@ -203,7 +216,33 @@ class Graph:
 
     def add_input(self, name: str, type: TensorType) -> Value:
         self.inputs.append(Value(self, type, None, name))
+        self._symbols.update(str(size) for size in type.shape if isinstance(size, FreeSize))
         return self.inputs[-1]
+
+    def region(self, name: str) -> Graph:
+        """An empty graph for the body of one of this graph's ops."""
+        body = Graph(name)
+        body.allowance, body._symbols = self.allowance, self._symbols
+        return body
+
+    def fresh_symbol(self, hint: str = "size") -> str:
+        """A name for a data-dependent size that no graph around or within this one has used."""
+        word = re.sub(r"\W+", "_", hint, flags=re.ASCII).lstrip("_0123456789") or "size"
+        name = stem = dims.DATA_DEPENDENT + word
+        number = len(self._symbols)
+        while name in self._symbols:
+            name, number = f"{stem}{number}", number + 1
+        self._symbols.add(name)
+        return name
+
+    def _share_symbols(self, op: Op) -> None:
+        self._symbols.update(op.defined_symbols)
+        for region in op.regions:
+            if region._symbols is not self._symbols:
+                self._symbols |= region._symbols
+                region._symbols = self._symbols
+                for node in region:
+                    self._share_symbols(node.op)
 
     def set_outputs(self, outputs: Mapping[str, Value]) -> None:
         self.output_names = tuple(outputs)
@@ -221,6 +260,8 @@ class Graph:
         node.results = tuple([Value(self, type, node) for type in types or result_types(op)])
         for value in op.operands:
             value._users[node] = None
+        if op.regions or op.defined_symbols:
+            self._share_symbols(op)
         node._next = before or self._end
         node._previous = node._next._previous
         node._previous._next = node._next._previous = node
@@ -255,7 +296,7 @@ class Graph:
                 user._substitute(old, new)
 
     def walk(self) -> Iterator[Node]:
-        """Every node, those inside loops included."""
+        """Every node, those inside branches and loops included."""
         for node in self:
             yield node
             for region in node.op.regions:
@@ -278,8 +319,8 @@ class Graph:
     def copy(self) -> Graph:
         """An independent graph that shares the weights."""
         twin = Graph(self.name)
-        twin.metadata = dict(self.metadata)
         twin.training = self.training
+        twin.metadata, twin.states = dict(self.metadata), dict(self.states)
         twin.allowance = self.allowance.copy()
         copies = {value: twin.add_input(value.name, value.type) for value in self.inputs}
         for node in self:

@@ -8,6 +8,7 @@ from irgraph.errors import IRError
 from irgraph.ir import dims
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.op import free_sizes, result_types
+from irgraph.ir.types import TensorType
 
 
 def check_graph(graph: Graph) -> None:
@@ -16,7 +17,18 @@ def check_graph(graph: Graph) -> None:
         raise IRError(f"the inputs {list(graph.input_names)} do not have distinct names")
     if not graph.outputs:
         raise IRError("the graph has no outputs")
+    check_states(graph)
     _check_region(graph, frozenset())
+
+
+def check_states(graph: Graph) -> None:
+    inputs = dict(zip(graph.input_names, graph.inputs, strict=True))
+    for name, state in graph.states.items():
+        if name not in inputs or state.output not in graph.output_names:
+            raise IRError(f"a state needs the input {name} and the output {state.output}")
+        initial = TensorType(state.initial.dtype, state.initial.shape)
+        if not initial.agrees_with(inputs[name].type):
+            raise IRError(f"the state {name} is {inputs[name].type}, but starts as {initial}")
 
 
 def _check_region(graph: Graph, outer_symbols: Set[str]) -> None:

@@ -19,6 +19,7 @@ from irgraph.ops.activations import (
     Swish,
 )
 from irgraph.ops.blocks import BatchToSpace, DepthToSpace, SpaceToBatch, SpaceToDepth
+from irgraph.ops.branches import If
 from irgraph.ops.constants import (
     BindSize,
     Constant,
@@ -81,7 +82,7 @@ from irgraph.ops.elementwise import (
 )
 from irgraph.ops.indexing import Copying, Gather, GatherElements, GatherND
 from irgraph.ops.linear import Dense, Einsum, MatMul
-from irgraph.ops.loops import Scan
+from irgraph.ops.loops import Scan, While
 from irgraph.ops.movement import (
     BroadcastTo,
     Concat,
@@ -178,6 +179,7 @@ __all__ = [
     "GroupNorm",
     "HardSigmoid",
     "HardSwish",
+    "If",
     "LayerNorm",
     "LeakyRelu",
     "Less",
@@ -247,6 +249,7 @@ __all__ = [
     "Transpose",
     "Unary",
     "Where",
+    "While",
     "all_constant",
     "constant_array",
     "constant_scalar",

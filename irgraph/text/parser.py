@@ -12,10 +12,11 @@ from typing import Any, Literal, NamedTuple
 from irgraph.errors import IRGraphError, ParseError, did_you_mean
 from irgraph.ir import dims
 from irgraph.ir.dims import FreeSize
-from irgraph.ir.graph import Graph, Origin, Value
+from irgraph.ir.graph import Graph, Origin, State, Value
 from irgraph.ir.op import OPS, Op, free_sizes, result_types
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType, TensorType
+from irgraph.ir.verifier import check_states
 from irgraph.text import syntax
 from irgraph.text.data import TensorReader
 from irgraph.text.scanner import WORD, Scanner
@@ -97,13 +98,28 @@ class Parser:
             key = scanner.name()
             scanner.expect("=")
             graph.metadata[key] = scanner.json()
+        start = scanner.position
+        while outer is None and scanner.keyword("state"):
+            self._state(scope)
         while scanner.peek("%"):
             self._statement(scope)
         if not scanner.keyword("return"):
             raise scanner.expected("a statement that starts with %, or 'return'")
         self._outputs(scope, may_be_empty=outer is not None)
+        try:
+            check_states(graph)
+        except IRGraphError as error:
+            raise scanner.error(str(error), start) from None
         scanner.expect("}")
         return graph
+
+    def _state(self, scope: _Scope) -> None:
+        value = self._operand(scope)
+        self.scanner.expect("=")
+        initial = self.tensors.read(value.type)
+        if not self.scanner.keyword("then"):
+            raise self.scanner.expected("'then', and the output that is fed back")
+        scope.graph.states[value.name] = State(initial, self.scanner.name("an output"))
 
     def _inputs(self, scope: _Scope, is_body: bool) -> None:
         declarations = self.scanner.items("(", ")", self._declaration)

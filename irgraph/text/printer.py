@@ -46,6 +46,7 @@ class Printer:
         self._tensor_uses = Counter(
             tensor for node in graph.walk() for tensor in _tensors(node.op.attributes.values())
         )
+        self._tensor_uses.update(state.initial for state in graph.states.values())
         self._defined: set[Tensor] = set()
         self.opening = self._opening(graph)
         self.statements = {node: self._statement(node) for node in graph}
@@ -77,7 +78,13 @@ class Printer:
     def _opening(self, graph: Graph) -> str:
         facts = (f"meta {quote(key)} = {syntax.to_json(v)}" for key, v in graph.metadata.items())
         signature = f"graph {quote(graph.name)}({self._declare(graph.inputs)}) {{"
-        return f"\n{_INDENT}".join([signature, *facts])
+        return f"\n{_INDENT}".join([signature, *facts, *self._states(graph)])
+
+    def _states(self, graph: Graph) -> Iterator[str]:
+        for value in graph.inputs:
+            if state := graph.states.get(value.name):
+                initial = self._item(state.initial, value.type)
+                yield f"state {self.label(value)} = {initial} then {quote(state.output)}"
 
     def _return(self, graph: Graph) -> str:
         outputs = (

@@ -18,6 +18,7 @@ from irgraph.ir.graph import Graph, Node, Origin, Value
 from irgraph.ir.op import Op, misordered_operands, result_types
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType, TensorType
+from irgraph.transform.control_flow import Loop, join_branches
 from irgraph.transform.folding import fold
 
 Operand: TypeAlias = Value | float | FreeSize
@@ -27,6 +28,8 @@ Step: TypeAlias = Callable[
     ["Builder", Sequence[Value], Sequence[Value]], tuple[Sequence[Value], Sequence[Value]]
 ]
 """One turn of a loop: (builder, states, current elements) to (new states, outputs)."""
+
+Branch: TypeAlias = Callable[["Builder"], Sequence[Value]]
 
 
 class Builder:
@@ -274,6 +277,49 @@ class Builder:
         results = self.emit_all(loop)
         return results[: len(states)], results[len(states) :]
 
+    def cond(self, condition: Value, then: Branch, otherwise: Branch) -> tuple[Value, ...]:
+        """The values of one of two functions of a builder, of which only the chosen one runs.
+
+        They may use values from outside, and give other sizes, but not other ranks or dtypes.
+        """
+        condition = self.reshape(condition, ())
+        if (known := ops.constant_scalar(condition)) is not None:
+            return tuple((then if known else otherwise)(self))
+        bodies = self.region("then"), self.region("else")
+        first, second = then(bodies[0]), otherwise(bodies[1])
+        if len(first) != len(second):
+            raise IRError(f"one branch gives {len(first)} values, and the other {len(second)}")
+        return join_branches(self, condition, bodies, list(zip(first, second, strict=True)))
+
+    def while_loop(
+        self,
+        test: Callable[[Builder, Sequence[Value]], Value],
+        step: Callable[[Builder, Sequence[Value]], Sequence[Value]],
+        states: Sequence[Value],
+    ) -> tuple[Value, ...]:
+        """Replace the states by `step(b, states)` while `test(b, states)` holds; give the last.
+
+        Both may use values from outside, and may be called several times. A state may change its
+        sizes, but not its rank or dtype.
+        """
+        running = self.reshape(test(self, states), ())
+        if ops.constant_scalar(running) == 0:
+            return tuple(states)
+        loop = Loop(self, states)
+        while True:
+            body, current = loop.begin()
+            updated = step(body, current)
+            if loop.settle(updated):
+                return loop.close(running, body, body.reshape(test(body, updated), ()), updated)
+
+    def bind_size(self, length: Value, hint: str = "size") -> Dim:
+        """An integer scalar that is not negative, as a size."""
+        if (known := ops.known_sizes(length)) is not None:
+            size: Dim = known.item()
+            return size
+        scalar = self.cast(self.reshape(length, ()), DType.I64)
+        return self.emit(ops.BindSize(scalar, self.graph.fresh_symbol(hint))).shape[0]
+
     def region(self, name: str) -> RegionBuilder:
         """A builder for the body of an op that this one is about to emit."""
         return RegionBuilder(name, self)
@@ -286,8 +332,7 @@ class RegionBuilder(Builder):
     """
 
     def __init__(self, name: str, outer: Builder) -> None:
-        super().__init__(Graph(name), None, outer.origin, relabel=True)
-        self.graph.allowance = outer.graph.allowance
+        super().__init__(outer.graph.region(name), None, outer.origin, relabel=True)
         self.captures: list[Value] = []
         self._twins: dict[Value, Value] = {}
 

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from irgraph.ir import dims
 from irgraph.ir.graph import Graph, Node
-from irgraph.ir.op import free_sizes
+from irgraph.ops.regions import symbols_in, symbols_used
 
 
 def remove_dead_code(graph: Graph) -> None:
@@ -27,13 +24,13 @@ def _sweep(graph: Graph, needed_symbols: set[str] | None) -> None:
         if trimmed := node.op.trimmed(used):
             node = _replace(graph, node, graph.insert(trimmed[0], node, node.origin), trimmed[1])
         if needed_symbols is not None:
-            needed_symbols.update(_symbols_of(node))
+            needed_symbols.update(symbols_used(node))
         for region in node.op.regions:
             _sweep(region, needed_symbols)
 
 
 def _defines_any(node: Node, index: int, symbols: set[str]) -> bool:
-    in_shape = {name for size in node.results[index].shape for name in dims.symbols(size)}
+    in_shape = symbols_in([node.results[index].shape])
     return bool(in_shape & symbols & set(node.op.defined_symbols))
 
 
@@ -42,8 +39,3 @@ def _replace(graph: Graph, old: Node, new: Node, kept: list[int]) -> Node:
         graph.replace(old.results[index], value)
     graph.erase(old)
     return new
-
-
-def _symbols_of(node: Node) -> Iterator[str]:
-    sizes = [*free_sizes(node.op), *(size for value in node.results for size in value.shape)]
-    return (name for size in sizes if not isinstance(size, int) for name in dims.symbols(size))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from irgraph.ir.axes import Permutation, conflict, invert, permute
+from irgraph.ir.axes import UNLABELLED, Permutation, conflict, invert, permute
 from irgraph.ir.graph import Graph, Node, Value
-from irgraph.ops import Dense, Relabel, Transpose
+from irgraph.ops import Dense, If, Relabel, Transpose, While
 
 
 def label_operands(graph: Graph) -> None:
@@ -20,6 +20,9 @@ def label_operands(graph: Graph) -> None:
     for node in reversed(graph):
         for region in node.op.regions:
             label_operands(region)
+        for operand, inner in node.op.passed_in if isinstance(node.op, If | While) else ():
+            if UNLABELLED not in inner.type.axes:
+                wanted[operand].add(inner.type.axes)
         for value in node.results:
             settle(value)
         for name, order in node.op.required_axes().items():

@@ -17,6 +17,7 @@ from irgraph.stages import Reference
 from irgraph.verification.boundary import Boundary
 from irgraph.verification.comparison import TOLERANCE, as_held, largest_error
 from irgraph.verification.criteria import criterion_for
+from irgraph.verification.endless import ending_samples, loops_end
 from irgraph.verification.locating import Investigation
 from irgraph.verification.realistic import padded_inputs, scaled_inputs
 from irgraph.verification.report import Check, Fault, Report, failure
@@ -105,10 +106,11 @@ class _Verification:
         return search.locate(self._reference, trial.expected, found)
 
     def _seeded_trials(self, seed: int) -> list[_Trial]:
-        samples = seeded_samples(self._lifted, seed)
+        samples = ending_samples(self._lifted, seeded_samples(self._lifted, seed))
         trials = self._trials(samples)
         if _count_nans(trials):
-            tamer = self._trials([list(map(in_unit_interval, sample)) for sample in samples])
+            within_one = [list(map(in_unit_interval, sample)) for sample in samples]
+            tamer = self._trials(ending_samples(self._lifted, within_one))
             trials = min(trials, tamer, key=_count_nans)
         realistic = {
             "scaled": scaled_inputs(self._lifted, trials[0].inputs, seed),
@@ -117,7 +119,7 @@ class _Verification:
         for remark, inputs in realistic.items():
             # These are guesses, so they count only if the model is defined on them.
             with suppress(RunError):
-                if inputs is not None:
+                if inputs is not None and loops_end(self._lifted, inputs):
                     trial = _Trial(inputs, self._expected(inputs), remark)
                     trials += [] if _count_nans([trial]) else [trial]
         return trials
@@ -165,6 +167,8 @@ class _Verification:
 
     def _check_sensitivity(self, sample: list[Array], outputs: list[Array], seed: int) -> None:
         other = inputs_like(self._lifted, sample, seed)
+        if not loops_end(self._lifted, other):
+            return
         try:
             changed = self._run_artifact(other)
         except RunError:

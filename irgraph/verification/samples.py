@@ -13,6 +13,7 @@ from irgraph.ir import dims
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.op import Env
 from irgraph.ir.types import Array, DType
+from irgraph.ops.regions import Nesting
 from irgraph.transform.specialising import is_batch, specialise
 
 # What to try for a free size other than the batch: small and odd first, then the round numbers
@@ -50,7 +51,14 @@ def in_unit_interval(array: Array) -> Array:
 
 def _random_inputs(graph: Graph, sizes: Mapping[str, int], rng: np.random.Generator) -> list[Array]:
     shape = Env({}, sizes).shape
-    return [_random_array(value, shape(value.shape), sizes, rng) for value in graph.inputs]
+    # A state of integers counts or points, and few numbers suit it.
+    fixed = {n: s.initial for n, s in graph.states.items() if not s.initial.dtype.is_float}
+    return [
+        fixed[value.name].load()
+        if value.name in fixed and value.type.static_shape is not None
+        else _random_array(value, shape(value.shape), sizes, rng)
+        for value in graph.inputs
+    ]
 
 
 def _random_array(
@@ -101,8 +109,8 @@ def _indexed_lengths(node: Node, value: Value) -> dims.Shape:
 def _carriers(node: Node, value: Value) -> tuple[Value, ...]:
     """The values through which `node` may pass an index on."""
     op = node.op
-    if isinstance(op, ops.Scan):
-        return tuple(b for a, b in zip(op.operands, op.body.inputs, strict=True) if a is value)
+    if isinstance(op, Nesting):
+        return tuple(inner for operand, inner in op.passed_in if operand is value)
     if _indexed_lengths(node, value):
         return ()
     arithmetic = isinstance(op, ops.Elementwise) and node.result.dtype.is_integer

@@ -1,3 +1,6 @@
 """What the tests share."""
 
-from tests.support import transformer_cases as transformer_cases
+from tests.support import (
+    control_flow_cases as control_flow_cases,
+    transformer_cases as transformer_cases,
+)

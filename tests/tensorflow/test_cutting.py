@@ -189,15 +189,6 @@ def test_conditionals_on_constants_and_sizes(lowered, index):
     assert_close(run(model, X), [function(X)])
 
 
-@pytest.mark.parametrize("frames", [True, False])
-def test_a_branch_on_data_is_refused_by_name(frames):
-    with tf_graphs.session(frames=frames) as opened:
-        x = v1.placeholder(tf.float32, [3])
-        y = tf.cond(x[0] > 0, lambda: x + 1, lambda: x * 2, name="choose")
-        with pytest.raises(irgraph.UnsupportedError, match=r"choose\S* \(\w+\): .*at run time"):
-            irgraph.load(opened.graph_def, outputs=y.name)
-
-
 def _old_dropout(x, keep):
     return x / keep * tf.floor(keep + tf.random.uniform(tf.shape(x)))
 
@@ -223,38 +214,6 @@ def test_a_default_holds_until_it_is_overridden():
     assert_close(run(model, X), [2 * X])
     assert_close(run(model, X, consts={"scale": 3}), [3 * X])
     assert_close(run(model, np.float32(5), inputs="scale"), [np.full(3, 5, np.float32)])
-
-
-@pytest.mark.parametrize("wrap", [lambda function: function, tf.function])
-def test_state_between_runs_is_refused_but_a_counter_is_not(wrap):
-    total, calls = tf.Variable(X, name="total"), tf.Variable(0)
-
-    def function(x, keeps):
-        calls.assign_add(1)
-        y = x + total
-        if keeps:
-            wrap(lambda: [total.assign(y), None][1])()
-        return y
-
-    def traced(keeps):
-        return tf.function(function).get_concrete_function(tf.TensorSpec([3]), keeps)
-
-    assert_close(run(traced(False), X), [2 * X])
-    with pytest.raises(irgraph.UnsupportedError, match="changes total"):
-        irgraph.load(traced(True))
-
-
-def test_state_behind_a_control_edge_is_refused(tmp_path):
-    with tf_graphs.session() as opened:
-        total = v1.get_variable("total", [3], use_resource=False)
-        y = v1.placeholder(tf.float32, [3]) + total
-        with tf.control_dependencies([tf.group(v1.assign(total, y))]):
-            kept = tf.identity(y)
-        tf_graphs.randomise(opened)
-        v1.train.Saver().save(opened, str(tmp_path / "model"))
-    irgraph.load(tmp_path, outputs=y.name)
-    with pytest.raises(irgraph.UnsupportedError, match="changes total"):
-        irgraph.load(tmp_path, outputs=kept.name)
 
 
 def test_a_chain_of_any_length():

@@ -89,53 +89,19 @@ def test_a_counting_loop_is_a_scan(name, spelling):
             outputs = [y.name for y in tf.nest.flatten(LOOPS[name](source))]
             model = opened.graph_def
             samples = [([x], opened.run(outputs, {source: x})) for x in inputs]
+    assert "while" not in irgraph.load(model, outputs=outputs).count_ops()
     check_targets(model, samples, outputs=outputs)
 
 
-def until_large(x):
-    return tf.while_loop(lambda y: tf.reduce_sum(y) < 9, lambda y: [y + 1], [x], name="loop")
-
-
-def until_large_or_tired(x):
-    test = lambda y: tf.reduce_sum(y) < 9  # noqa: E731
-    return tf.while_loop(test, lambda y: [y + 1], [x], maximum_iterations=5, name="loop")
-
-
-def up_to_data(x):
-    limit = tf.cast(x[0], tf.int32)
-    return tf.while_loop(lambda i, _: i < limit, lambda i, y: (i + 1, -y), (0, x), name="loop")[1:]
-
-
-def growing(x):
-    def step(i, y):
-        return i + 1, tf.concat([y, y], 0)
-
-    shapes = tf.TensorShape([]), tf.TensorShape([None])
-    return tf.while_loop(lambda i, _: i < 3, step, (0, x), shapes, name="loop")[1:]
-
-
-def noisy(x):
-    def step(i, y, noise):
-        return i + 1, y + noise, tf.random.normal([], name="loop")
-
-    return tf.while_loop(lambda i, *_: i < 3, step, (0, x, 0.0), name="loop")[1:2]
-
-
 @pytest.mark.parametrize("frames", [True, False])
-@pytest.mark.parametrize(
-    ("loop", "reason"),
-    [
-        (until_large, "the data decide"),
-        (until_large_or_tired, "the data decide"),
-        (up_to_data, "the data decide"),
-        (growing, "a loop variable changes"),
-        (noisy, "the op RandomStandardNormal"),
-    ],
-)
-def test_other_loops_are_refused_by_name(loop, reason, frames):
+def test_a_variable_that_cannot_be_compiled_is_named_once_an_output_needs_it(frames):
+    def step(i, y, noise):
+        return i + 1, y + noise, tf.ensure_shape(tf.numpy_function(np.sin, [noise], y.dtype), [])
+
     with tf_graphs.session(frames=frames) as opened:
-        (y,) = loop(v1.placeholder(tf.float32, [None]))
-        with pytest.raises(irgraph.UnsupportedError, match=rf"loop\S* \(\w+\): {reason}"):
+        x = v1.placeholder(tf.float32, [None])
+        _, y, _ = tf.while_loop(lambda i, *_: i < 3, step, (0, x, 0.0), name="loop")
+        with pytest.raises(irgraph.UnsupportedError, match=r"\(PyFunc\): the op PyFunc"):
             irgraph.load(opened.graph_def, outputs=y.name)
 
 

@@ -1,6 +1,7 @@
 """How each op is written. Importing this package fills the table."""
 
 from irgraph.backends.onnx.ops import (
+    control_flow,
     elementwise,
     movement,
     numeric,
@@ -13,6 +14,7 @@ from irgraph.backends.onnx.table import TABLE
 
 __all__ = [
     "TABLE",
+    "control_flow",
     "elementwise",
     "movement",
     "numeric",

@@ -130,18 +130,3 @@ def _gather(op: ops.Gather | ops.GatherElements, e: Emitter) -> Wire:
 @emits(ops.GatherND, dtypes=ANY)
 def _gather_nd(op: ops.GatherND, e: Emitter) -> Wire:
     return e.op("GatherND", op.x, e.cast(op.indices, DType.I64), batch_dims=op.batch_rank)
-
-
-@emits(ops.Scan, dtypes=ANY)
-def _scan(op: ops.Scan, e: Emitter) -> list[Wire]:
-    stacked = len(op.body.outputs) - len(op.states)
-    counts = {"scan_input_directions": len(op.sequences), "scan_output_directions": stacked}
-    return e.op_with_outputs(
-        len(op.body.outputs),
-        "Scan",
-        *op.states,
-        *op.sequences,
-        body=e.loop_body(op.body, op.captures),
-        num_scan_inputs=len(op.sequences),
-        **{name: [1] * count for name, count in counts.items() if count and op.reverse},
-    )

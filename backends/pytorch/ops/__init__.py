@@ -1,6 +1,21 @@
 """How each op is written in PyTorch. Importing this package fills the table."""
 
-from irgraph.backends.pytorch.ops import arithmetic, movement, networks, sequences, transformers
+from irgraph.backends.pytorch.ops import (
+    arithmetic,
+    control_flow,
+    movement,
+    networks,
+    sequences,
+    transformers,
+)
 from irgraph.backends.pytorch.table import TABLE
 
-__all__ = ["TABLE", "arithmetic", "movement", "networks", "sequences", "transformers"]
+__all__ = [
+    "TABLE",
+    "arithmetic",
+    "control_flow",
+    "movement",
+    "networks",
+    "sequences",
+    "transformers",
+]

@@ -1,13 +1,12 @@
-"""Recurrent layers and loops."""
+"""Recurrent layers."""
 
 from __future__ import annotations
 
 from irgraph import ops
 from irgraph.backends.pytorch.emitter import Emitter
 from irgraph.backends.pytorch.layers import torch_layer
-from irgraph.backends.pytorch.syntax import as_tuple, call, torch_dtype
-from irgraph.backends.pytorch.table import ANY, emits
-from irgraph.ir import dims
+from irgraph.backends.pytorch.syntax import as_tuple, call
+from irgraph.backends.pytorch.table import emits
 
 ACTIVATIONS = {
     "linear": "nn.Identity()",
@@ -66,44 +65,3 @@ def _recurrent(op: ops.RNN | ops.GRU | ops.LSTM, e: Emitter) -> None:
     for index, (value, name) in enumerate(zip(last, "hc", strict=False)):
         stacked = f"{state}[{index}]" if len(last) > 1 else state
         e.statement([e.variable(value, e.part(name))], f"{stacked}[0]")
-
-
-@emits(ops.Scan, dtypes=ANY)
-def _scan(op: ops.Scan, e: Emitter) -> None:
-    count, body, results = len(op.states), op.body, e.node.results
-    states = [e.variable(value, e.part("state")) for value in body.inputs[:count]]
-    for state, initial, last in zip(states, op.states, results, strict=False):
-        e.statement([state], e[initial])
-        e.alias(last, state)
-    for inner, outer in zip(body.inputs[count + len(op.sequences) :], op.captures, strict=True):
-        e.alias(inner, e[outer])
-    histories = {
-        e.program.variable(e.part("history"), "list"): (output, stacked)
-        for output, stacked in zip(body.outputs[count:], results[count:], strict=True)
-        if stacked.users
-    }
-    for history in histories:
-        e.statement([history], "[]")
-
-    elements = [e.variable(v, "step") for v in body.inputs[count : count + len(op.sequences)]]
-    sequences = [e[value] + (".flip(0)" if op.reverse else "") for value in op.sequences]
-    iterable = call("zip", *sequences, strict=True) if len(sequences) > 1 else sequences[0]
-    with e.loop(elements, iterable):
-        for node in body:
-            e.translate(node)
-        for history, (value, _) in histories.items():
-            e.statement([], f"{history}.append({e[value]})")
-        updates = zip(states, (e[value] for value in body.outputs), strict=False)
-        if changed := {state: new for state, new in updates if new != state}:
-            e.statement(changed, ", ".join(changed.values()))
-        elif not histories:
-            e.statement([], "pass")
-
-    for history, (_, value) in histories.items():
-        stack = f"torch.stack({history}{'[::-1]' if op.reverse else ''})"
-        if not dims.always_at_most(1, value.shape[0]):
-            shape, dtype = as_tuple([0, *e.sizes(value.shape[1:])]), torch_dtype(value.dtype)
-            stack += (
-                f" if {history} else {call('torch.zeros', shape, dtype=dtype, device=e.device)}"
-            )
-        e.bind(value, stack)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from irgraph.errors import ModelError, UnsupportedError
 from irgraph.frontends.keras.convert.activations import Activation, find_activation
@@ -11,7 +14,8 @@ from irgraph.frontends.keras.model.config import Config
 from irgraph.frontends.keras.model.records import Dialect, LayerSpec
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
-from irgraph.ir.graph import Origin, Value
+from irgraph.ir.graph import Origin, State, Value
+from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType, TensorType
 from irgraph.transform.builder import Builder
 
@@ -175,9 +179,17 @@ class Layer:
         fresh = Layer(self.spec, self.session, builder or self.b, self.scope, self.training)
         return self.session.convert(fresh, args, kwargs)
 
-    def state_input(self, role: str, type: TensorType) -> Value:
-        """A new input of the model, "<layer>/<role>", for state that Keras keeps between calls."""
-        return self.session.add_state_input(self.b, f"{self.path}/{role}", type)
+    def state_input(self, role: str, type: TensorType, initial: Tensor | None = None) -> Value:
+        """A new input of the model, "<layer>/<role>", for state that Keras keeps between calls.
+
+        On the first call it holds `initial`, which is by default zeros.
+        """
+        value = self.session.add_state_input(self.b, f"{self.path}/{role}", type)
+        if initial is None and (shape := type.static_shape) is not None:
+            initial = Tensor(type.dtype, shape, partial(np.zeros, shape, type.dtype.numpy))
+        if initial is not None:
+            self.b.graph.states[value.name] = State(initial, f"{self.path}/next_{role}")
+        return value
 
     def state_output(self, role: str, value: Value) -> None:
         """A new output of the model, "<layer>/next_<role>", to be fed to the next call."""

@@ -65,6 +65,8 @@ class Lifting:
                 elif not self.session.guessing:
                     raise ModelError(f"the output {name} is not a tensor")
         self.graph.set_outputs(named | self.session.state_outputs)
+        states = self.graph.states.items()
+        self.graph.states = {k: s for k, s in states if s.output in self.session.state_outputs}
         remove_dead_code(self.graph)
         return self.graph
 

@@ -22,7 +22,6 @@ from irgraph.frontends.tensorflow.walk.lifting import lift, lift_with_types
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.types import TensorType
 from irgraph.options import LoadOptions, ShapeSpec
-from irgraph.transform.builder import Builder
 
 _MASK = "_keras_mask"
 running_user_code = partial(running_foreign_code, "its code cannot be traced", UnsupportedError)
@@ -42,15 +41,13 @@ def trace_layer(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
             load_weights(code, spec, layer.dialect)
     spec.live = code
     function = call.trace()
-    # Sizes that depend on data are named after their nodes, which must differ from call to call.
-    prefix = f"{layer.path}@{len(layer.b.graph)}/"
     try:
         model = open_function(function, _known_weights(layer))
-        graph = lift_with_types(model, [value.type for value in call.inputs], prefix)
+        graph = lift_with_types(model, [value.type for value in call.inputs], layer.b.graph)
     except UnsupportedError as error:
         causes = "; ".join(f"{node}: {reason}" for node, reason in error.refusals) or error
         raise UnsupportedError(f"it was traced, but in its code {causes}") from error
-    return call.results(_splice(graph, call.inputs, layer.b))
+    return call.results(_splice(graph, call.inputs, layer))
 
 
 class _Call:
@@ -113,12 +110,22 @@ def _known_weights(layer: Layer) -> dict[int, Stored]:
     return known
 
 
-def _splice(graph: Graph, inputs: Sequence[Value], b: Builder) -> list[Value]:
-    twins = dict(zip(graph.inputs, inputs, strict=True))
+def _splice(graph: Graph, inputs: Sequence[Value], layer: Layer) -> list[Value]:
+    """Emit a traced layer. Its states, after its own inputs and outputs, become the model's."""
+    count = len(graph.outputs) - len(graph.states)
+    states = dict(zip(graph.inputs[len(inputs) :], graph.outputs[count:], strict=True))
+    roles = {
+        value: value.name.removeprefix(f"{layer.spec.name}/").replace("/", "_") for value in states
+    }
+    twins = dict(zip(graph.inputs, inputs, strict=False))
+    for value, role in roles.items():
+        twins[value] = layer.state_input(role, value.type, graph.states[value.name].initial)
     for node in graph:
-        results = b.emit_all(node.op.map_operands(twins.__getitem__))
+        results = layer.b.emit_all(node.op.map_operands(twins.__getitem__))
         twins.update(zip(node.results, results, strict=True))
-    return [twins[value] for value in graph.outputs]
+    for value, role in roles.items():
+        layer.state_output(role, twins[states[value]])
+    return [twins[value] for value in graph.outputs[:count]]
 
 
 def trace_model(model: Any, options: LoadOptions) -> Graph:
@@ -140,8 +147,8 @@ def lift_traced(
     """The IR of a function that takes a list of tensors, and gives one by running the model."""
     tf = _tensorflow(model)
     specs = [_spec(tf, type) for type in inputs.values()]
-    graph = lift_with_types(open_function(_trace(tf, function, specs)), [*inputs.values()], "")
-    for name, value in zip(inputs, graph.inputs, strict=True):
+    graph = lift_with_types(open_function(_trace(tf, function, specs)), [*inputs.values()], Graph())
+    for name, value in zip(inputs, graph.inputs, strict=False):
         value.name = name
     return graph
 

@@ -1,11 +1,29 @@
-"""Conditionals, which are decided at compile time: Switch and Merge, If and Case."""
+"""Conditionals: Switch and Merge, If and Case. Of one that is decided, only a branch is left."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
+
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.frontends.tensorflow.control_flow.choices import Choice
+from irgraph.frontends.tensorflow.model.gates import (
+    MERGE_OPS,
+    SWITCH_OPS,
+    Gate,
+    gate_of,
+    is_back_edge,
+    is_branch_switch,
+)
 from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNode
-from irgraph.frontends.tensorflow.scopes.calls import enter, result_of
+from irgraph.frontends.tensorflow.scopes.calls import (
+    CONDITIONAL_OPS,
+    branches_of,
+    enter,
+    open_function,
+    result_of,
+)
 from irgraph.frontends.tensorflow.scopes.scope import (
     DEAD,
     Dead,
@@ -18,10 +36,8 @@ from irgraph.frontends.tensorflow.scopes.scope import (
 )
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
 from irgraph.transform.sizes import known_scalar
-
-SWITCH_OPS = ("Switch", "RefSwitch", "_SwitchN")
-CONDITIONAL_OPS = ("If", "StatelessIf", "Case", "StatelessCase")
 
 
 def liveness(scope: Scope, node: TFNode) -> Steps[Item]:
@@ -38,7 +54,7 @@ def liveness(scope: Scope, node: TFNode) -> Steps[Item]:
         gate = function.source_of(TensorName(name))
         if control.op == "NoOp":
             state = yield scope, gate
-        elif gate.node != name and _is_branch_switch(function, gate.node):
+        elif gate.node != name and is_branch_switch(function, gate.node):
             state = yield from _taken(scope, function.nodes[gate.node], gate.port)
         else:
             continue
@@ -47,60 +63,48 @@ def liveness(scope: Scope, node: TFNode) -> Steps[Item]:
     return None
 
 
-def _is_branch_switch(function: Function, name: str) -> bool:
-    is_switch = function.op_of(name) in SWITCH_OPS
-    return is_switch and function.op_of(function.nodes[name].inputs[1].node) != "LoopCond"
-
-
 def _taken(scope: Scope, switch: TFNode, port: int) -> Steps[Item]:
     """None if data leaves a Switch by this port."""
-    choice = yield from _choice(scope, switch, switch.inputs[1])
-    if not isinstance(choice, int):
-        return choice
-    return None if _branch(choice, switch.attributes.get("num_outs", 2)) == port else DEAD
+    choice = yield from _chosen_port(scope, gate_of(scope.function, switch, port))
+    if isinstance(choice, Value):
+        reason = (
+            "it leads into a branch that is chosen at run time; choose a tensor after the Merge"
+        )
+        return scope.failure(switch, reason)
+    return (None if choice == port else DEAD) if isinstance(choice, int) else choice
 
 
-def _branch(choice: int, count: int) -> int:
-    """The last branch is also the default."""
-    return choice if 0 <= choice < count else count - 1
+def _chosen_port(scope: Scope, gate: Gate) -> Steps[int | Value | Dead | Failed]:
+    if gate.condition in scope.assumed:
+        return scope.assumed[gate.condition]
+    return (yield from _choice(scope, gate.condition, gate.ports, gate.is_boolean))
 
 
-def _choice(scope: Scope, node: TFNode, condition: TensorName) -> Steps[int | Dead | Failed]:
-    """The number that decides a conditional, or else `DEAD` or `Failed`."""
+def _choice(
+    scope: Scope, condition: TensorName, count: int, is_boolean: bool
+) -> Steps[int | Value | Dead | Failed]:
+    """The number of the branch that is taken, or else the value that decides it at run time."""
     item = yield scope, condition
     if item is DEAD:
         return item
     if isinstance(item, Failed):
         return Failed((item,))
-    value = scope.value(item)
-    choice = known_scalar(value)
-    if isinstance(choice, int):
-        return choice
-    reason = "the branch is chosen at run time"
-    if value.node is None and value.dtype is DType.BOOL and value.name:
-        # One switch often has hundreds of readers, so it is the one that is named.
-        reason = f"it chooses between branches; bind it, as in --const {value.name}=false"
-        return scope.failure(TFNode(value.name, "input"), reason)
-    if switches := _scalar_inputs_behind(value):
-        reason += f"; if {switches[0]} is a setting, bind it with --const {switches[0]}=VALUE"
-    return scope.failure(node, reason)
+    value = truth(scope.b, scope.value(item)) if is_boolean else scope.value(item)
+    known = known_scalar(value)
+    if not isinstance(known, int):
+        return value
+    return int(known) if 0 <= known < count else count - 1
 
 
-def _scalar_inputs_behind(value: Value) -> list[str]:
-    """The scalar inputs that a condition is computed from in a step or two."""
-    values = [value]
-    for _ in range(3):
-        values = [
-            operand
-            for each in values
-            if each.rank == 0 and not each.producer(ops.Constant)
-            for operand in (each.node.op.operands if each.node else [each])
-        ]
-    return [each.name for each in values if each.node is None and each.rank == 0 and each.name]
+def truth(b: Builder, value: Value) -> Value:
+    """As a condition, a number is true unless it is 0, and any other tensor unless it is empty."""
+    if value.rank:
+        return b.less(0, b.sizes(value.type.size))
+    return value if value.dtype is DType.BOOL else b.emit(ops.Not(b.equal(value, 0)))
 
 
 def _switch(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
-    is_branch = _is_branch_switch(scope.function, node.name)
+    is_branch = is_branch_switch(scope.function, node.name)
     state = (yield from _taken(scope, node, port)) if is_branch else None
     if state is DEAD:
         return DEAD
@@ -109,8 +113,12 @@ def _switch(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
 
 
 def _merge(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
-    if any(scope.function.op_of(t.node).endswith("NextIteration") for t in node.inputs):
+    if any(is_back_edge(scope.function, tensor.node) for tensor in node.inputs):
         return (yield from scope.argument(node))
+    if gate := scope.walk.gates(scope.function).deciding(node):
+        selector = yield from _chosen_port(scope, gate)
+        if isinstance(selector, Value):
+            return (yield from _merge_at_run_time(scope, node, port, gate, selector))
     live = {}
     for index, tensor in enumerate(node.inputs):
         if (item := (yield scope, tensor)) is not DEAD:
@@ -124,29 +132,66 @@ def _merge(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
     return DEAD
 
 
+def _merge_at_run_time(
+    scope: Scope, node: TFNode, port: int, gate: Gate, selector: Value
+) -> Steps[Item]:
+    """Each branch works out the Merges as if the condition were known."""
+    gates = scope.walk.gates(scope.function)
+    merges = [TensorName(each.name) for each in gates.siblings(node, gate.condition)]
+    wanted = list(dict.fromkeys([TensorName(node.name, port), *merges]))
+
+    def owner(tensor: TensorName) -> Scope | None:
+        is_inside = tensor in wanted or gates.depends_on(tensor, gate.condition)
+        is_settled = not isinstance(scope.items.get(tensor, Failed()), Failed)
+        return None if is_inside and not is_settled else scope
+
+    def branch(b: Builder, number: int) -> Steps[list[Item]]:
+        inner = scope.inner(node, scope.function, scope.argument, b)
+        inner.assumed, inner.owner = {**scope.assumed, gate.condition: number}, owner
+        items = []
+        for tensor in wanted:
+            items.append((yield inner, tensor))
+        return items
+
+    items = yield from Choice(scope, node, selector, branch).among(range(gate.ports), scope.b)
+    for tensor, item in zip(wanted[1:], items[1:], strict=True):
+        scope.items.setdefault(tensor, item)
+    return items[0]
+
+
 def _conditional(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
-    choice = yield from _choice(scope, node, node.inputs[0])
-    if choice is DEAD:
-        return DEAD
-    if not isinstance(choice, int):
-        items: list[Item] = [choice]
-        for tensor in node.inputs[1:]:
-            items.append((yield scope, tensor))
-        return Failed(failures_among(items))
-    inner = enter(scope, node, chosen_function(node, choice), node.inputs[1:])
-    return (yield from result_of(inner, port))
+    names = branches_of(node)
+    choice = yield from _choice(scope, node.inputs[0], len(names), node.op.endswith("If"))
+    if isinstance(choice, int):
+        return (yield from result_of(enter(scope, node, names[choice], node.inputs[1:]), port))
+    if not isinstance(choice, Value):
+        return choice
+    results: dict[int, Item] = scope.by_node.setdefault(node.name, {})
+    if port not in results:
+        ports = sorted({port, *_used_ports(scope.function, node)} - results.keys())
+        branch = partial(_run_branch, scope, node, ports)
+        items = yield from Choice(scope, node, choice, branch).among(range(len(names)), scope.b)
+        results.update(zip(ports, items, strict=True))
+    return results[port]
 
 
-def chosen_function(node: TFNode, choice: int) -> str:
-    """The branch that an If or a Case takes."""
-    if node.op.endswith("Case"):
-        branches = node.attributes["branches"]
-        return str(branches[_branch(choice, len(branches))])
-    return str(node.attributes["then_branch" if choice else "else_branch"])
+def _used_ports(function: Function, node: TFNode) -> set[int]:
+    read = (tensor for reader in function.readers.get(node.name, ()) for tensor in reader.inputs)
+    return {tensor.port for tensor in (*read, *function.returns) if tensor.node == node.name}
+
+
+def _run_branch(
+    scope: Scope, node: TFNode, ports: Sequence[int], b: Builder, number: int
+) -> Steps[list[Item]]:
+    inner = open_function(scope, node, branches_of(node)[number], node.inputs[1:], b)
+    items = []
+    for port in ports:
+        items.append((yield from result_of(inner, port)))
+    return items
 
 
 ROUTES: dict[str, Route] = {
     **dict.fromkeys(SWITCH_OPS, _switch),
-    **dict.fromkeys(("Merge", "RefMerge"), _merge),
+    **dict.fromkeys(MERGE_OPS, _merge),
     **dict.fromkeys(CONDITIONAL_OPS, _conditional),
 }

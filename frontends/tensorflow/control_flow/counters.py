@@ -6,17 +6,15 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from irgraph import ops
-from irgraph.errors import UnsupportedError
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.types import DType
 from irgraph.transform.sizes import known_scalar
 
-DATA_DEPENDENT_LOOP = (
-    "the data decide when this loop ends; only a loop that counts through a sequence, "
-    "or up to a constant, can be compiled"
-)
+
+class NoScanError(Exception):
+    """The loop does more than step through sequences, so it has to be a While."""
 
 
 class Counter(NamedTuple):
@@ -88,7 +86,7 @@ def count_steps(
         elif (fixed := known_scalar(test)) is not None:
             counts += [] if fixed else [0]
         elif comparison is None:
-            raise UnsupportedError(DATA_DEPENDENT_LOOP)
+            raise NoScanError
         else:
             low, high = (_as_counter(value, counters) for value in comparison.operands)
             if low and high and low.step > high.step:
@@ -97,7 +95,7 @@ def count_steps(
             elif low and low.step > 0 and comparison.y in captures:
                 early_ends.append(test)
             else:
-                raise UnsupportedError(DATA_DEPENDENT_LOOP)
+                raise NoScanError
     if not counts:
-        raise UnsupportedError(DATA_DEPENDENT_LOOP)
+        raise NoScanError
     return dims.minimum(*counts), early_ends

@@ -6,27 +6,82 @@ The counters go. What they read from outside becomes the sequences, and what the
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 
 from irgraph import ops
-from irgraph.errors import UnsupportedError
 from irgraph.frontends.tensorflow.control_flow.counters import (
-    DATA_DEPENDENT_LOOP,
     Counter,
+    NoScanError,
     count_steps,
     find_counters,
 )
-from irgraph.frontends.tensorflow.scopes.lists import Collector, TensorList
+from irgraph.frontends.tensorflow.control_flow.frames import SourceLoop
+from irgraph.frontends.tensorflow.model.records import Stored
+from irgraph.frontends.tensorflow.scopes.lists import Collector, Element, TensorList
+from irgraph.frontends.tensorflow.scopes.scope import Failed, Item, Scope, Steps
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
-from irgraph.ir.graph import Value
+from irgraph.ir.graph import Origin, Value
+from irgraph.ops.regions import FLAG, needed_inputs, symbols_in
 from irgraph.transform.builder import Builder
+from irgraph.transform.control_flow import local_symbols
 from irgraph.transform.dead_code import remove_dead_code
 from irgraph.transform.sizes import known_scalar
 
 
-class LoopBody:
+def run_as_scan(
+    scope: Scope, loop: SourceLoop, initial: Mapping[int, Item]
+) -> Steps[dict[int, Item] | None]:
+    """The last items of the variables, or None if the loop is no Scan."""
+    body = _LoopBody(scope.b)
+    current: dict[int, Item] = {}
+    for position, item in initial.items():
+        if isinstance(item, TensorList):
+            current[position] = Collector(item, grows=item.grows)
+        elif isinstance(item, Failed):
+            current[position] = item
+        elif isinstance(item, Value | Stored) and 0 not in scope.value(item).shape:
+            current[position] = body.state(scope.value(item))
+        else:
+            return None
+    inner = loop.open(scope, loop.body, current, body.b)
+    test = inner if loop.test is loop.body else loop.open(scope, loop.test, current, body.b)
+    condition = inner.operand((yield test, loop.condition))
+    turned = yield from loop.turn(inner, list(current))
+    updated = {at: inner.operand(item) for at, item in turned.items()}
+    scope.b.origin = body.b.origin = Origin(loop.node.name, loop.node.op)
+    results: dict[int, Item] = dict.fromkeys(current, Failed())
+    with suppress(NoScanError):
+        if isinstance(condition, Value) and condition.type == FLAG:
+            results |= _close(body, condition, current, updated)
+            unchanged = (at for at in current if updated[at] is current[at])
+            return results | {at: initial[at] for at in unchanged}
+    return None
+
+
+def _close(
+    body: _LoopBody, condition: Value, current: Mapping[int, Item], updated: Mapping[int, Item]
+) -> dict[int, Item]:
+    """The results for the variables that did not fail, unless they depend on one that did."""
+    states, lists = {}, {}
+    for position, before in current.items():
+        match before, updated[position]:
+            case Value(), Value() as after:
+                states[position] = before, body.b.inside(after)
+            case Collector(), Collector() as after if after.before is before.before:
+                element = after.element and body.b.inside(after.element)
+                lists[position] = replace(after, element=element)
+            case (Failed(), _) | (_, Failed()):
+                pass
+            case _:
+                raise NoScanError
+    results = body.close(condition, dict(states.values()), list(lists.values()))
+    return dict(zip([*states, *lists], results, strict=True))
+
+
+class _LoopBody:
     """The body as it is built. Each mapping is from one of its inputs to the value outside."""
 
     def __init__(self, outer: Builder) -> None:
@@ -47,13 +102,13 @@ class LoopBody:
 
     def close(
         self, condition: Value, updates: Mapping[Value, Value], lists: Sequence[Collector]
-    ) -> list[Value | TensorList] | None:
-        """Emit the loop, and give the last value of each updated state and then of each list.
-
-        None if the body reads a state that has no update.
-        """
-        for state, update in updates.items():
-            _require_same_type(state, update)
+    ) -> list[Value | TensorList]:
+        """Emit the loop, and give the last value of each updated state and then of each list."""
+        hidden = local_symbols(self.b)
+        if not all(self._keeps_type(*pair) for pair in updates.items()):
+            raise NoScanError
+        if not all(_stays_even(each, hidden) for each in lists):
+            raise NoScanError
         counters = find_counters(self.b.graph, self._states, updates)
         steps, early_ends = count_steps(condition, counters, self._captures)
         if steps == 0:
@@ -67,8 +122,6 @@ class LoopBody:
             carried = {s: self.b.where(running, update, s) for s, update in carried.items()}
             elements = [self.b.where(running, element, 0) for element in elements]
         results = self._emit(carried, elements)
-        if results is None:
-            return None
         last = dict(zip(carried, results, strict=False))
         last_updates = {update: last[state] for state, update in carried.items()}
         stacks = zip(elements, results[len(carried) :], strict=True)
@@ -84,9 +137,19 @@ class LoopBody:
             position = None if each.index is None else counters.get(each.index)
             is_fresh = each.before.rows is None and not (each.grows or each.before.grows)
             if early_ends and not (position and is_fresh):
-                raise UnsupportedError(DATA_DEPENDENT_LOOP)
+                raise NoScanError
             finals.append(self._filled(each, position, stack, last_updates.get(element)))
         return finals
+
+    def _keeps_type(self, state: Value, update: Value) -> bool:
+        if (state.dtype, state.shape[1:]) != (update.dtype, update.shape[1:]):
+            return False
+        if state.shape == update.shape:
+            return True
+        # A recurrent state and its sequence may have different names for one batch size, which
+        # TensorFlow never compares.
+        is_mixed = needed_inputs(self.b.graph, [update], {})[self.b.graph.inputs.index(state)]
+        return is_mixed and state.rank > 1 and _may_be_one_batch(state.shape[0], update.shape[0])
 
     def _now(self, value: Value) -> Value:
         return self._replaced.get(value, value)
@@ -107,23 +170,23 @@ class LoopBody:
                 counter = counters[read.indices]
                 rows = outer.move_axis(captures[read.x], read.axis, 0)
                 if may_end_early and (counter, rows.shape[0]) != (Counter(0, 1), steps):
-                    raise UnsupportedError(DATA_DEPENDENT_LOOP)
+                    raise NoScanError
                 self._step_through(node.result, _rows_at(outer, rows, counter, steps))
         if may_end_early and not self._sequences:
-            raise UnsupportedError(DATA_DEPENDENT_LOOP)
+            raise NoScanError
         for state in self._states:
             if state in counters:
                 positions = _positions(outer, counters[state], steps)
                 self._step_through(state, outer.cast(positions, state.dtype))
 
-    def _emit(self, carried: Mapping[Value, Value], elements: list[Value]) -> list[Value] | None:
+    def _emit(self, carried: Mapping[Value, Value], elements: list[Value]) -> list[Value]:
         if not carried and not elements:
             return []
         body = self.b.graph
         self.b.close(next=carried.values(), output=elements)
         remove_dead_code(body)
         if any(state.user_count for state in self._states if state not in carried):
-            return None
+            raise NoScanError
         groups = {"state": carried, "element": self._sequences, "outer": self._captures}
         body.inputs = [value for group in groups.values() for value in group]
         for kind, group in groups.items():
@@ -147,7 +210,7 @@ class LoopBody:
             return before.with_rows(b, position.at(steps - 1), b.slice(stack, 0, step=-1))
         fixed = known_scalar(written.index)
         if fixed is None or not dims.always_at_most(1, steps):
-            raise UnsupportedError("a loop must write a list in order, one element in each step")
+            raise NoScanError
         return before.with_rows(b, fixed, b.expand_dims(last or b.index(stack, 0, -1), 0))
 
 
@@ -165,15 +228,20 @@ def _rows_at(b: Builder, rows: Value, counter: Counter, steps: Dim) -> Value:
     return b.emit(ops.Gather(rows, _positions(b, counter, steps)))
 
 
-def _require_same_type(state: Value, update: Value) -> None:
-    """Two inputs may have different names for one batch size, which TensorFlow never compares."""
+def _stays_even(written: Collector, hidden: set[str]) -> bool:
+    if written.element is None:
+        return True
+    element = Element(written.element.dtype, written.element.shape)
+    is_fixed = not hidden & symbols_in([written.element.shape])
+    return is_fixed and written.before.element in (None, element)
 
-    def alike(before: Dim, after: Dim) -> bool:
-        if isinstance(before, int) != isinstance(after, int):
-            return before != 1
-        one_name = dict.fromkeys(dims.symbols(before) | dims.symbols(after), dims.symbol("n"))
-        return dims.substitute(before, one_name) == dims.substitute(after, one_name)
 
-    same_kind = (state.dtype, state.rank) == (update.dtype, update.rank)
-    if not same_kind or not all(map(alike, state.shape, update.shape)):
-        raise UnsupportedError(f"a loop variable changes from {state.type} to {update.type}")
+def _may_be_one_batch(before: Dim, after: Dim) -> bool:
+    names = dims.symbols(before) | dims.symbols(after)
+    if before == 1 or not names or any(name.startswith(dims.DATA_DEPENDENT) for name in names):
+        return False
+    one_name = dict.fromkeys(names, batch := dims.symbol("n"))
+    first, second = (dims.substitute(size, one_name) for size in (before, after))
+    return (
+        first == second or isinstance(second, int) or (isinstance(first, int) and second == batch)
+    )

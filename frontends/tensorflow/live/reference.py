@@ -20,6 +20,7 @@ from irgraph.frontends.tensorflow.live import reading
 from irgraph.frontends.tensorflow.live.safe_graphs import safe_part
 from irgraph.frontends.tensorflow.model.nodes import VARIABLE_OPS, TensorName
 from irgraph.frontends.tensorflow.model.records import Signature, TFModel
+from irgraph.frontends.tensorflow.walk.state import state_names
 from irgraph.ir.graph import Graph
 from irgraph.ir.types import Array
 from irgraph.options import LoadOptions
@@ -51,6 +52,7 @@ class _TensorFlowReference:
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         with running_foreign_code(f"{self.description} cannot run the model"):
             graph_def, names = self._meta_graph.graph_def, self._graph.output_names
+            names = names[: len(names) - len(self._graph.states)]
             tensors = self._tensors(graph_def, names, self._signature.outputs)
             if len(tensors) < len(names) or not self._can_feed(graph_def):
                 graph_def = self._inlined
@@ -61,7 +63,7 @@ class _TensorFlowReference:
         with running_foreign_code(f"{self.description} cannot show inner values"):
             tensors = self._tensors(self._inlined, names, {})
             arrays = self._fetch(self._inlined, inputs, list(tensors.values()))
-            return dict(zip(tensors, arrays, strict=True))
+            return dict(zip(tensors, arrays, strict=False))
 
     @cached_property
     def _model(self) -> TFModel:
@@ -125,16 +127,24 @@ class _TensorFlowReference:
                 found[name] = TensorName(inner[0], port)
         return found
 
+    @property
+    def _own_inputs(self) -> list[str]:
+        return [name for name in self._graph.input_names if name not in self._graph.states]
+
     def _can_feed(self, graph_def: Any) -> bool:
-        names = [*self._graph.input_names, *self._options.consts]
+        names = [*self._own_inputs, *self._options.consts]
         return len(self._tensors(graph_def, names, self._signature.inputs)) == len(names)
 
     def _fetch(
         self, graph_def: Any, inputs: Sequence[Array], wanted: Sequence[TensorName]
     ) -> list[Array]:
-        names = [*self._graph.input_names, *self._options.consts]
+        """The wanted tensors, and then what each state's variable holds after the run."""
+        names = [*self._own_inputs, *self._options.consts]
         tensors = self._tensors(graph_def, names, self._signature.inputs)
-        cuts = {tensors[n]: x for n, x in zip(self._graph.input_names, inputs, strict=True)}
+        given = dict(zip(self._graph.input_names, inputs, strict=True))
+        cuts = {tensors[name]: given[name] for name in self._own_inputs}
+        node_of = {state_names(self._model, node)[0]: node for node in self._model.variables}
+        states = {node_of[name]: given[name] for name in self._graph.states}
         dtypes = {tensor: self._tf.as_dtype(x.dtype).as_datatype_enum for tensor, x in cuts.items()}
         saver = self._meta_graph.saver_def if self._restores else None
         part, stand_ins = safe_part(graph_def, wanted, dtypes, saver)
@@ -143,8 +153,13 @@ class _TensorFlowReference:
         for name, data in self._options.consts.items():
             if tensors[name].node in present:
                 feeds[str(tensors[name])] = data
-        with self._session(part, feeds) as session:
+        with self._session(part, feeds, states) as session:
             fetched = session.run([stand_ins.get(each, str(each)) for each in wanted], feeds)
+            for name, array in states.items():
+                handle = session.graph.get_tensor_by_name(f"{name}:0")
+                if handle.dtype == self._tf.resource:
+                    handle = self._tf.raw_ops.ReadVariableOp(resource=handle, dtype=array.dtype)
+                fetched.append(session.run(handle))
         return list(map(np.asarray, fetched))
 
     @property
@@ -152,10 +167,10 @@ class _TensorFlowReference:
         return bool(self._model.checkpoint and self._meta_graph.saver_def.restore_op_name)
 
     @contextmanager
-    def _session(self, part: Any, feeds: dict[str, Any]) -> Iterator[Any]:
-        """A session in which the variables have their values."""
+    def _session(self, part: Any, feeds: dict[str, Any], states: dict[str, Array]) -> Iterator[Any]:
+        """A session in which the variables have their stored values, or else those of `states`."""
         tf, checkpoint = self._tf, self._model.checkpoint
-        values = {} if self._restores else self._variable_values(part)
+        values = ({} if self._restores else self._variable_values(part)) | states
         for node in (node for node in part.node if node.name in values):
             if node.op not in VARIABLE_OPS and node.attr["dtype"].type == tf.resource:
                 _make_variable(tf, node, values[node.name])

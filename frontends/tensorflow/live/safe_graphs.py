@@ -21,6 +21,7 @@ _CONTAINED = re.compile(
     r"|(Stateful)?PartitionedCall|(Stateless)?(If|While|Case)|FakeParam|Optional\w+"
     r"|Tensor(Array|List)\w*|EmptyTensorList|Variable(V2|Shape)?|VarHandleOp|VarIsInitializedOp"
     r"|ReadVariableOp|ResourceGather(Nd)?|Assign(Add|Sub)?(VariableOp)?|DisableCopyOnRead"
+    r"|(Resource)?(Scatter(Nd)?(Update|Add|Sub|Min|Max)|StridedSliceAssign)"
     r"|(Stateless)?(Random\w+|TruncatedNormal\w*)|Bitcast|Bitwise\w+|(Left|Right)Shift"
 )
 # A plugin may give a converter to any op, and these reach outside without being marked stateful.

@@ -52,6 +52,10 @@ class TFModel:
     written_by: str = ""
     producer: int = 0
     """The version of the graph format, which frozen files often leave out."""
+    updates: Mapping[str, TensorName] = field(default_factory=dict)
+    """Once assignments are data flow: by a variable's node, what it holds after a call."""
+    varying: frozenset[tuple[str, int]] = frozenset()
+    """The axes whose size an assignment changes, each after its variable's node."""
 
     @property
     def label(self) -> str:

@@ -8,13 +8,22 @@ from irgraph.errors import ModelError
 from irgraph.frontends.tensorflow.files.decoding import MAX_NODES
 from irgraph.frontends.tensorflow.model.nodes import CALL_OPS, Function, TensorName, TFNode
 from irgraph.frontends.tensorflow.scopes.scope import MAX_NESTING, Item, Scope, Steps, Walk
+from irgraph.transform.builder import Builder
 
-_FUNCTION_ATTRIBUTES = {
+CONDITIONAL_OPS = ("If", "StatelessIf", "Case", "StatelessCase")
+WHILE_OPS = ("While", "StatelessWhile")
+
+FUNCTION_ATTRIBUTES = {
     **dict.fromkeys(CALL_OPS, ("f",)),
-    **dict.fromkeys(("If", "StatelessIf"), ("then_branch", "else_branch")),
+    **dict.fromkeys(("If", "StatelessIf"), ("else_branch", "then_branch")),
     **dict.fromkeys(("Case", "StatelessCase"), ("branches",)),
-    **dict.fromkeys(("While", "StatelessWhile"), ("cond", "body")),
+    **dict.fromkeys(WHILE_OPS, ("cond", "body")),
 }
+
+
+def branches_of(node: TFNode) -> list[str]:
+    """The functions of an If or a Case, by their number. That of a true condition is 1."""
+    return list(callees(node, {}))
 
 
 def callee_name(node: TFNode, library: Mapping[str, Function]) -> str | None:
@@ -30,14 +39,21 @@ def find_function(walk: Walk, name: str) -> Function:
     return walk.model.library[name]
 
 
-def enter(scope: Scope, node: TFNode, name: str, arguments: Sequence[TensorName]) -> Scope:
-    """The scope in which `node` runs a function. An argument is worked out when it is needed."""
+def open_function(
+    scope: Scope, node: TFNode, name: str, arguments: Sequence[TensorName], b: Builder
+) -> Scope:
+    """A scope in which `node` runs a function. An argument is worked out when it is needed."""
 
     def argument(parameter: TFNode) -> Steps[Item]:
         return (yield scope, arguments[parameter.attributes["index"]])
 
+    return scope.inner(node, find_function(scope.walk, name), argument, b)
+
+
+def enter(scope: Scope, node: TFNode, name: str, arguments: Sequence[TensorName]) -> Scope:
+    """The one scope in which a function is inlined for `node`."""
     if node.name not in scope.by_node:
-        scope.by_node[node.name] = scope.inner(node, find_function(scope.walk, name), argument)
+        scope.by_node[node.name] = open_function(scope, node, name, arguments, scope.b)
     inner: Scope = scope.by_node[node.name]
     return inner
 
@@ -75,6 +91,6 @@ def callees(node: TFNode, library: Mapping[str, Function]) -> Iterator[str]:
     """Every function that a node may run."""
     if node.op in library:
         yield node.op
-    for attribute in _FUNCTION_ATTRIBUTES.get(node.op, ()):
+    for attribute in FUNCTION_ATTRIBUTES.get(node.op, ()):
         names = node.attributes.get(attribute, ())
         yield from names if isinstance(names, tuple) else (names,)

@@ -6,7 +6,8 @@ and a tensor's name, and is resumed with the answer, so no call stack grows with
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Final, TypeAlias, TypeVar
@@ -14,10 +15,11 @@ from typing import Any, Final, TypeAlias, TypeVar
 from irgraph.errors import ModelError, Refusal, UnsupportedError
 from irgraph.frontends.tensorflow.convert.converters import Result
 from irgraph.frontends.tensorflow.files.decoding import MAX_REPEATED_ELEMENTS
+from irgraph.frontends.tensorflow.model.gates import Gates
 from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import Stored, TFModel
-from irgraph.frontends.tensorflow.scopes.lists import Collector, TensorList
-from irgraph.ir.graph import Value
+from irgraph.frontends.tensorflow.scopes.lists import AnyList, Collector
+from irgraph.ir.graph import Graph, Value
 from irgraph.ir.tensors import Tensor
 from irgraph.transform.builder import Builder
 
@@ -25,6 +27,9 @@ T = TypeVar("T")
 
 MAX_NESTING = 64
 """How deep calls, branches and loops may lie in one another."""
+
+# A body is built a few times over, until its types settle. In nested loops that multiplies.
+_MAX_BUILDS_OF_A_LOOP = 256
 
 
 class Dead(Enum):
@@ -46,7 +51,7 @@ class Failed:
     """For an op with no converter, the name by which the user could cut the graph there."""
 
 
-Item: TypeAlias = Result | Stored | TensorList | Collector | Failed | Dead | None
+Item: TypeAlias = Result | Stored | AnyList | Collector | Failed | Dead | None
 """What a tensor turns out to be. None is the result of a node that gives no data."""
 
 Steps: TypeAlias = Generator[tuple["Scope", TensorName], Item, T]
@@ -63,8 +68,11 @@ class Walk:
     """What all the scopes of one lifting share."""
 
     model: TFModel
+    graph: Graph
     feed: Callable[[TFNode, int], Item]
     """Gives an output of a node through which data enters the graph."""
+    state: Callable[[TFNode], Item]
+    """Gives what a variable that the model assigns holds as the call begins."""
     uses_defaults: bool = False
     """Whether a placeholder that has a default is never an input."""
     reached: set[Stored] = field(default_factory=set)
@@ -72,7 +80,17 @@ class Walk:
     entered: dict[Scope, None] = field(default_factory=dict)
     """The scopes that run, in the order in which they were met."""
     inlined_sizes: dict[str, int] = field(default_factory=dict)
+    _gates: dict[Function, Gates] = field(default_factory=dict)
     _repeated: int = 0
+    _builds: Counter[tuple[str, TFNode]] = field(default_factory=Counter)
+
+    def gates(self, function: Function) -> Gates:
+        return self._gates.setdefault(function, Gates(function))
+
+    def count_build(self, scope: Scope, loop: TFNode) -> None:
+        self._builds[scope.prefix, loop] += 1
+        if self._builds[scope.prefix, loop] > _MAX_BUILDS_OF_A_LOOP:
+            raise ModelError("the loops lie too deep inside one another")
 
     def admit(self, constant: Tensor) -> Tensor:
         """Count the elements that a constant has by repeating a value."""
@@ -92,7 +110,7 @@ def _no_argument(node: TFNode) -> Steps[Item]:
 
 @dataclass(eq=False)
 class Scope:
-    """The graph itself, one call of a function, or the body of one loop."""
+    """The graph itself, one call of a function, one branch, or the body of one loop."""
 
     walk: Walk
     function: Function
@@ -101,6 +119,12 @@ class Scope:
     """Gives what a node at the scope's boundary receives from outside."""
     prefix: str = ""
     depth: int = 0
+    assumed: Mapping[TensorName, int] = field(default_factory=dict)
+    """In a branch between Switch and Merge, the port that each condition around it has chosen."""
+    owner: Callable[[TensorName], Scope | None] = lambda _: None
+    """There too: the scope outside, for a tensor that does not lie in the branch."""
+    names_values: bool = True
+    """Not in a loop's first test, whose values lie outside the loop but whose nodes do not."""
     items: dict[TensorName, Item] = field(default_factory=dict)
     by_node: dict[str, Any] = field(default_factory=dict)
     """What the results of one node share: a call's scope, or everything that a node gave."""
@@ -116,7 +140,8 @@ class Scope:
         if self.depth >= MAX_NESTING:
             raise ModelError(f"calls and loops are nested more than {MAX_NESTING} deep")
         prefix = self.prefix if function is self.function else f"{self.prefix}{node.name}/"
-        return Scope(self.walk, function, b or self.b, argument, prefix, self.depth + 1)
+        assumed = self.assumed if function is self.function else {}
+        return Scope(self.walk, function, b or self.b, argument, prefix, self.depth + 1, assumed)
 
     def operand(self, item: Item) -> Item:
         """The item, with stored data as a constant of this scope."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from irgraph.errors import ModelError
-from irgraph.frontends.tensorflow.model.nodes import TensorName
+from irgraph.frontends.tensorflow.model.nodes import TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import TFModel
 from irgraph.frontends.tensorflow.scopes.scope import DEAD
 from irgraph.frontends.tensorflow.walk.candidates import data_entries, likely_outputs
@@ -29,17 +30,13 @@ def describe(model: TFModel, options: LoadOptions) -> ModelInfo:
     switches = [node for node in nodes.values() if is_training_switch(node)]
     if model.signatures and not model.signature:
         model = replace(model, signature=next(iter(model.signatures.values())))
-    lifting = Lifting(model, options)
-    for node in switches:
-        tensor, dtype = TensorName(node.name), node.attributes.get("dtype")
-        if isinstance(dtype, DType) and tensor not in lifting.root.items:
-            lifting.bind(Place(str(tensor), lifting.root, tensor), off_value(node))
-    try:
-        outputs = lifting.outputs()
-    except ModelError:
-        outputs = [Place(str(t), lifting.root, t) for t in likely_outputs(model.graph).tensors]
+    lifting, outputs = _start(model, options, switches)
+    if rewritten := lifting.without_assignments(outputs):
+        lifting, outputs = _start(rewritten, options, switches)
     outputs = [place for place in outputs if resolve(place.scope, place.tensor) is not DEAD]
     results = [lifting.result(place) for place in outputs]
+    failures = lifting.failures(results)
+    states = {name: str(value.type) for name, value in lifting.states.changing()}
     entries = [] if outputs else [TensorName(node.name) for node in data_entries(model.graph)]
     inputs = [*lifting.inputs, *lifting.met_in_order()]
     inputs += (Place(str(tensor), lifting.root, tensor) for tensor in entries)
@@ -55,9 +52,26 @@ def describe(model: TFModel, options: LoadOptions) -> ModelInfo:
         format=f"TensorFlow {model.format}",
         written_by=model.written_by,
         signatures=list(model.signatures),
-        inputs={p.name: type_of(p, p.scope.items.get(p.tensor)) for p in inputs},
-        outputs={p.name: type_of(p, item) for p, item in zip(outputs, results, strict=True)},
+        inputs={p.name: type_of(p, p.scope.items.get(p.tensor)) for p in inputs}
+        | {name: type for (name, _), type in states.items()},
+        outputs={p.name: type_of(p, item) for p, item in zip(outputs, results, strict=True)}
+        | {name: type for (_, name), type in states.items()},
         training_switches=[f"{node.name}:0" for node in switches],
         parameter_count=sum(tensor.size for tensor in weights),
-        unsupported=list(dict.fromkeys(f.refusal for f in lifting.failures(results) if f.refusal)),
+        unsupported=list(dict.fromkeys(f.refusal for f in failures if f.refusal)),
     )
+
+
+def _start(
+    model: TFModel, options: LoadOptions, switches: Sequence[TFNode]
+) -> tuple[Lifting, list[Place]]:
+    lifting = Lifting(model, options)
+    for node in switches:
+        tensor, dtype = TensorName(node.name), node.attributes.get("dtype")
+        if isinstance(dtype, DType) and tensor not in lifting.root.items:
+            lifting.bind(Place(str(tensor), lifting.root, tensor), off_value(node))
+    try:
+        return lifting, lifting.outputs()
+    except ModelError:
+        likely = likely_outputs(model.graph).tensors
+        return lifting, [Place(str(tensor), lifting.root, tensor) for tensor in likely]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from irgraph.frontends.common.traversal import reachable
 from irgraph.frontends.tensorflow.model.nodes import TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import Signature, Stored, TFModel
 from irgraph.frontends.tensorflow.scopes.scope import DEAD, Failed, Item, Scope, Walk
+from irgraph.frontends.tensorflow.walk.assignments import without_assignments
 from irgraph.frontends.tensorflow.walk.candidates import data_entries, likely_outputs
 from irgraph.frontends.tensorflow.walk.fixed_constants import fixed_constants
 from irgraph.frontends.tensorflow.walk.lookup import Place, find_tensor
@@ -24,7 +25,7 @@ from irgraph.frontends.tensorflow.walk.placeholders import (
     is_training_switch,
     off_value,
 )
-from irgraph.frontends.tensorflow.walk.state import dropped_state
+from irgraph.frontends.tensorflow.walk.state import States
 from irgraph.frontends.tensorflow.walk.walker import resolve
 from irgraph.ir import dims
 from irgraph.ir.graph import Graph, Value
@@ -39,7 +40,30 @@ _CANDIDATES_SHOWN = 20
 
 def lift(model: TFModel, options: LoadOptions) -> Graph:
     """The IR of the model between the chosen inputs and outputs."""
-    lifting = Lifting(model, options)
+    return _lift(model, lambda each: Lifting(each, options))
+
+
+def lift_with_types(model: TFModel, types: Sequence[TensorType], within: Graph) -> Graph:
+    """The IR of a whole signature for inputs of these types, to be made part of `within`."""
+
+    def start(each: TFModel) -> Lifting:
+        lifting = Lifting(each, LoadOptions(), within.region("model"))
+        for (name, tensor), type in zip(lifting.signature.inputs.items(), types, strict=True):
+            lifting.root.items[tensor] = lifting.graph.add_input(name, type)
+        return lifting
+
+    return _lift(model, start)
+
+
+def _lift(model: TFModel, start: Callable[[TFModel], Lifting]) -> Graph:
+    lifting = start(model)
+    revised = lifting.without_assignments(lifting.outputs())
+    while revised:
+        lifting = start(revised)
+        lifting.failures([lifting.result(place) for place in lifting.outputs()])
+        revised = lifting.states.revised(lifting.root)
+        # To find that out, it has worked out more than the outputs may need.
+        lifting = lifting if revised else start(lifting.model)
     graph = lifting.finish()
     # The scopes and the walk refer to each other. Free what they hold before the passes run.
     lifting.root.walk.entered.clear()
@@ -47,24 +71,18 @@ def lift(model: TFModel, options: LoadOptions) -> Graph:
     return graph
 
 
-def lift_with_types(model: TFModel, types: Sequence[TensorType], prefix: str) -> Graph:
-    """The IR of a whole signature for inputs of these types, with `prefix` before node names."""
-    lifting = Lifting(model, LoadOptions())
-    lifting.root.prefix = prefix
-    for (name, tensor), type in zip(lifting.signature.inputs.items(), types, strict=True):
-        lifting.root.items[tensor] = lifting.graph.add_input(name, type)
-    return lifting.finish()
-
-
 class Lifting:
     """One walk over a model. The inputs that the user does not list are added as they are met."""
 
-    def __init__(self, model: TFModel, options: LoadOptions) -> None:
+    def __init__(self, model: TFModel, options: LoadOptions, graph: Graph | None = None) -> None:
         self.model = model
         self.options = options
         self.signature = model.signature or Signature("", {}, {})
-        self.graph = Graph()
-        walk = Walk(model, self._feed, uses_defaults=bool(options.inputs))
+        self.graph = graph or Graph()
+        self.states = States(model, self.graph)
+        walk = Walk(
+            model, self.graph, self._feed, self.states.read, uses_defaults=bool(options.inputs)
+        )
         self.root = Scope(walk, model.graph, Builder(self.graph, relabel=True))
         self.met: dict[TensorName, Place] = {}
         """The inputs that the outputs need, and that the user did not name."""
@@ -112,6 +130,18 @@ class Lifting:
             raise ModelError(self._ask_for_outputs(likely.tensors))
         return [Place(str(tensor), self.root, tensor) for tensor in likely.tensors]
 
+    def without_assignments(self, outputs: Sequence[Place]) -> TFModel | None:
+        """The model to lift instead, if working out these outputs assigns a variable."""
+        calls = [place.scope.prefix for place in outputs if place.scope is not self.root]
+        roots = [place.tensor.node for place in outputs if place.scope is self.root]
+        roots += (n for n in self.model.graph.nodes for call in calls if call.startswith(f"{n}/"))
+        cuts = {tensor.node for tensor in self.root.items}
+        model = without_assignments(self.root.walk, roots, cuts)
+        if model is None or self.signature.outputs or self.options.outputs:
+            return model
+        chosen = {place.name: place.tensor for place in outputs}
+        return replace(model, signature=replace(self.signature, outputs=chosen))
+
     def result(self, place: Place) -> Value | Failed:
         if not place.tensor.node:
             raise UnsupportedError(f"the output {place.name} is a sparse or ragged tensor")
@@ -126,7 +156,8 @@ class Lifting:
 
     def failures(self, results: Sequence[Item]) -> list[Failed]:
         failed = [item for item in results if isinstance(item, Failed)]
-        causes = reachable([*failed, *dropped_state(self.root.walk)], lambda each: each.causes)
+        failed += self.states.follow(self.root, results)
+        causes = reachable(failed, lambda each: each.causes)
         return [failure for failure in causes if failure.refusal]
 
     def finish(self) -> Graph:
@@ -145,10 +176,11 @@ class Lifting:
                 if self.model.graph.op_of(tensor.node) == "Placeholder":
                     resolve(self.root, tensor)
         self.graph.set_outputs({k: v for k, v in results.items() if isinstance(v, Value)})
-        remove_dead_code(self.graph)
         order = {place.name: index for index, place in enumerate(self.met_in_order())}
         self.graph.training.fixed = fixed_constants(self.model, self.graph)
         self.graph.inputs.sort(key=lambda value: order.get(value.name, 0))
+        self.states.declare()
+        remove_dead_code(self.graph)
         return self.graph
 
     def declared(self, place: Place) -> Declared:
@@ -181,7 +213,8 @@ class Lifting:
         for place in self._given:
             for scope in self.root.walk.entered:
                 is_frame = scope is not place.scope and scope.prefix == place.scope.prefix
-                if is_frame and place.tensor in scope.items:
+                given = place.scope.items[place.tensor]
+                if is_frame and scope.items.get(place.tensor, given) is not given:
                     raise UsageError(
                         f"{place.name} lies inside a loop, where it cannot be replaced"
                     )

@@ -1,141 +1,112 @@
-"""Models that change their own variables as they run. A compiled model would forget the change."""
+"""Variables that the model assigns. Each that the outputs depend on is an input and an output."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from irgraph.frontends.tensorflow.control_flow.branches import (
-    CONDITIONAL_OPS,
-    SWITCH_OPS,
-    chosen_function,
-)
-from irgraph.frontends.tensorflow.control_flow.loops import ENTER_OPS
-from irgraph.frontends.tensorflow.model.nodes import VARIABLE_OPS, Function, TensorName, TFNode
-from irgraph.frontends.tensorflow.model.records import Stored
-from irgraph.frontends.tensorflow.scopes.calls import callee_name, callees, enter, find_function
-from irgraph.frontends.tensorflow.scopes.scope import (
-    DEAD,
-    Failed,
-    Item,
-    Scope,
-    Steps,
-    Walk,
-)
+from irgraph.frontends.tensorflow.model.nodes import TFNode
+from irgraph.frontends.tensorflow.model.records import Stored, TFModel
+from irgraph.frontends.tensorflow.scopes.scope import Failed, Item, Scope
 from irgraph.frontends.tensorflow.walk.walker import resolve
-from irgraph.ir.graph import Value
-from irgraph.transform.sizes import known_scalar
-
-_WRITE = re.compile(r"Assign\w*|(Resource)?Scatter(Nd)?[A-MO-Z]\w+|\w*StridedSliceAssign")
-_HANDLE_OPS = {*VARIABLE_OPS, "Placeholder", "_Arg"}
-_GATE_OPS = {*SWITCH_OPS, *ENTER_OPS}
+from irgraph.ir import dims
+from irgraph.ir.graph import Graph, State, Value
+from irgraph.ir.types import TensorType
+from irgraph.ops.regions import needed_inputs
 
 
-class _Branch(NamedTuple):
-    """One function of an If or Case whose results nobody asked for."""
-
-    scope: Scope
-    node: TFNode
-    name: str
-
-    def may_run(self) -> bool:
-        item = resolve(self.scope, self.node.inputs[0])
-        known = known_scalar(self.scope.value(item)) if isinstance(item, Value | Stored) else None
-        if isinstance(known, int):
-            return chosen_function(self.node, known) == self.name
-        return item is not DEAD
+def state_names(model: TFModel, node: str) -> tuple[str, str]:
+    """The input and the output for a variable, such as "lstm/h" and "lstm/next_h"."""
+    signature = model.signature
+    taken = {*signature.inputs, *signature.outputs} if signature else set()
+    layer, slash, role = model.variables[node].name.rpartition("/")
+    while not taken.isdisjoint(names := (f"{layer}{slash}{role}", f"{layer}{slash}next_{role}")):
+        role += "_state"
+    return names
 
 
-class _Effect(NamedTuple):
-    scope: Scope
-    node: TFNode
-    within: tuple[_Branch, ...] = ()
+class States:
+    """The states of one lifting, by the names of their variables' nodes."""
 
+    def __init__(self, model: TFModel, graph: Graph) -> None:
+        self._model = model
+        self._graph = graph
+        self._first: dict[str, Value] = {}
+        self._last: dict[str, Value | Failed] = {}
 
-def dropped_state(walk: Walk) -> Iterator[Failed]:
-    """The writes to variables that the outputs read.
+    def read(self, node: TFNode) -> Value:
+        """What a variable holds as a call begins."""
+        if node.name not in self._first:
+            initial = self._model.variables[node.name].tensor
+            shape = [
+                dims.symbol(self._graph.fresh_symbol("state"))
+                if size == 0 or (node.name, axis) in self._model.varying
+                else size
+                for axis, size in enumerate(initial.shape)
+            ]
+            name = state_names(self._model, node.name)[0]
+            self._first[node.name] = self._graph.add_input(name, TensorType(initial.dtype, shape))
+        return self._first[node.name]
 
-    Conditions are worked out only around such a write, since that may ask for further inputs.
-    """
-    reached = set(walk.reached)
-    for scope, node, within in _side_effects(walk):
-        if not (_WRITE.fullmatch(node.op) and node.inputs):
-            continue
-        *gates, handle = _gates_and_source(scope.function, node.inputs[0])
-        is_handle = scope.function.op_of(handle.node) in _HANDLE_OPS
-        variable = resolve(scope, handle) if is_handle else None
-        if (
-            isinstance(variable, Stored)
-            and variable in reached
-            and all(branch.may_run() for branch in within)
-            and all(resolve(scope, gate) is not DEAD for gate in gates)
-        ):
-            reason = f"it changes {variable.name}, but a compiled model keeps no state"
-            yield scope.failure(node, reason)
+    def follow(self, root: Scope, results: Iterable[Item]) -> list[Failed]:
+        """Work out the next value of each state that the results depend on, in any later call."""
+        wanted = [item for item in results if isinstance(item, Value)]
+        while fresh := [name for name in self._needed(wanted) if name not in self._last]:
+            for name in fresh:
+                self._last[name] = last = self._next_value(root, name)
+                wanted += [last] if isinstance(last, Value) else []
+        return [last for last in self._last.values() if isinstance(last, Failed)]
 
+    def revised(self, root: Scope) -> TFModel | None:
+        """The model to lift instead, if a variable turns out to change its sizes, or not to change.
 
-def _gates_and_source(function: Function, tensor: TensorName) -> list[TensorName]:
-    """A tensor as it enters each branch and loop, innermost first, and then as it is outside."""
-    trail: dict[TensorName, None] = {}
-    while (tensor := function.source_of(tensor)) not in trail:
-        trail[tensor] = None
-        if function.op_of(tensor.node) in _GATE_OPS and function.nodes[tensor.node].inputs:
-            tensor = function.nodes[tensor.node].inputs[0]
-    return list(trail)
+        One that is assigned only in branches that are not taken is a constant, and can be folded.
+        """
+        updates, varying = dict(self._model.updates), set(self._model.varying)
+        for name, first in list(self._first.items()):
+            last = resolve(root, updates[name])
+            if last is first:
+                del updates[name]
+            elif isinstance(last, Value | Stored):
+                sizes = enumerate(zip(first.shape, root.value(last).shape, strict=False))
+                varying |= {(name, axis) for axis, (a, b) in sizes if isinstance(a, int) and a != b}
+        if updates == self._model.updates and varying == self._model.varying:
+            return None
+        return replace(self._model, updates=updates, varying=frozenset(varying))
 
+    def changing(self) -> Iterator[tuple[tuple[str, str], Value]]:
+        """The names of each state that has been followed, and its input."""
+        for node, last in self._last.items():
+            if last is not self._first[node]:
+                yield state_names(self._model, node), self._first[node]
 
-def _side_effects(walk: Walk) -> Iterator[_Effect]:
-    """A function runs all its nodes. The graph runs those to which control edges lead."""
-    pending = []
-    for scope in walk.entered:
-        nodes = scope.function.nodes
-        live = [tensor.node for tensor, item in scope.items.items() if item is not DEAD]
-        controls = (name for each in live for name in nodes[each].controls)
-        names = (*live, *controls) if scope.function is walk.model.graph else nodes
-        pending += [_Effect(scope, nodes[name]) for name in names if name in nodes]
-    known = {(scope, tensor.node) for scope in walk.entered for tensor in scope.items}
-    seen = set()
-    for effect in pending:
-        scope, node, _ = effect
-        if (scope, node) in seen:
-            continue
-        seen.add((scope, node))
-        yield effect
-        pending += _inside(effect)
-        is_unworked = node.op == "NoOp" or (scope, node.name) not in known
-        if scope.function is walk.model.graph and is_unworked:
-            nodes = scope.function.nodes
-            pending += [_Effect(scope, nodes[name]) for name in node.sources if name in nodes]
+    def declare(self) -> None:
+        """Put the states after the graph's own inputs and outputs, and drop those never needed."""
+        graph = self._graph
+        graph.inputs = [value for value in graph.inputs if value not in self._first.values()]
+        outputs = dict(zip(graph.output_names, graph.outputs, strict=True))
+        for node, variable in self._model.variables.items():
+            if isinstance(last := self._last.get(node), Value):
+                name, output = state_names(self._model, node)
+                graph.inputs.append(self._first[node])
+                graph.states[name], outputs[output] = State(variable.tensor, output), last
+        graph.set_outputs(outputs)
 
+    def _needed(self, wanted: list[Value]) -> list[str]:
+        if not self._first:
+            return []
+        is_needed = dict(
+            zip(self._graph.inputs, needed_inputs(self._graph, wanted, {}), strict=True)
+        )
+        return [name for name, value in self._first.items() if is_needed[value]]
 
-def _inside(effect: _Effect) -> Iterator[_Effect]:
-    """The nodes of the functions that a node runs."""
-    scope, node, within = effect
-    library = scope.walk.model.library
-    is_conditional = node.op in CONDITIONAL_OPS
-    if is_conditional and not node.inputs:
-        return
-    for name in callees(node, library):
-        if callee_name(node, library):
-            inner = enter(scope, node, name, node.inputs)
-        else:
-            inner = _unworked_scope(scope, node, name)
-        around = (*within, _Branch(scope, node, name)) if is_conditional else within
-        yield from (_Effect(inner, each, around) for each in inner.function.nodes.values())
-
-
-def _unworked_scope(scope: Scope, node: TFNode, name: str) -> Scope:
-    """A branch, or a loop's function. Of what a loop carries, only variables are known."""
-    variables = scope.walk.model.variables.values()
-
-    def argument(parameter: TFNode) -> Steps[Item]:
-        index = parameter.attributes["index"]
-        if node.op in CONDITIONAL_OPS:
-            return (yield scope, node.inputs[index + 1])
-        item = yield scope, node.inputs[index]
-        body = find_function(scope.walk, node.attributes["body"])
-        is_invariant = body.source_of(body.returns[index]) == TensorName(list(body.nodes)[index])
-        return item if is_invariant or item in variables else Failed()
-
-    return scope.inner(node, find_function(scope.walk, name), argument)
+    def _next_value(self, root: Scope, name: str) -> Value | Failed:
+        item, first = resolve(root, self._model.updates[name]), self._first[name]
+        if isinstance(item, Failed):
+            return item
+        last = root.value(item)
+        if first.type.with_axes("").agrees_with(last.type):
+            return last
+        return root.failure(
+            root.function.nodes[name], f"it changes from {first.type} to {last.type}"
+        )

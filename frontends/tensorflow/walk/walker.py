@@ -20,7 +20,7 @@ from irgraph.frontends.tensorflow.model.nodes import (
 )
 from irgraph.frontends.tensorflow.model.records import Stored
 from irgraph.frontends.tensorflow.scopes import calls
-from irgraph.frontends.tensorflow.scopes.lists import LIST_OPS, convert_list_op
+from irgraph.frontends.tensorflow.scopes.list_ops import LIST_OPS, convert_list_op
 from irgraph.frontends.tensorflow.scopes.scope import (
     DEAD,
     Failed,
@@ -30,6 +30,7 @@ from irgraph.frontends.tensorflow.scopes.scope import (
     Steps,
     failures_among,
 )
+from irgraph.frontends.tensorflow.walk.assignments import REFUSED_OP
 from irgraph.frontends.tensorflow.walk.dropout import random_uniform, through_noise
 from irgraph.frontends.tensorflow.walk.placeholders import is_entry
 from irgraph.ir.graph import Origin, Value
@@ -39,6 +40,7 @@ _PASS_THROUGH_OPS = (
     "CheckNumerics",
     "CheckNumericsV2",
     "DebugIdentityV2",
+    "LoopCond",
     "EnsureShape",
     "GuaranteeConst",
     "Identity",
@@ -113,17 +115,19 @@ def _advance(frame: _Frame, answer: Item) -> tuple[Scope, TensorName] | None:
         with errors_at(f"node {node}"), blaming_the_model("its inputs or attributes are malformed"):
             raise
     if isinstance(item, Value) and item.node and item.graph is scope.b.graph and not item.name:
-        item.name = f"{scope.prefix}{tensor.node}:{tensor.port}"
+        item.name = f"{scope.prefix}{tensor.node}:{tensor.port}" if scope.names_values else ""
     scope.items[tensor] = item
     return None
 
 
 def _evaluate(scope: Scope, node: TFNode, tensor: TensorName) -> Steps[Item]:
     model = scope.walk.model
+    if outer := scope.owner(tensor):
+        return (yield outer, tensor)
     if node.controls and (state := (yield from branches.liveness(scope, node))) is not None:
         return state
     if scope.function is model.graph and node.name in model.variables:
-        return model.variables[node.name]
+        return scope.walk.state(node) if node.name in model.updates else model.variables[node.name]
     is_defaulted = node.op == "PlaceholderWithDefault" and scope.walk.uses_defaults
     if scope.depth == 0 and is_entry(node) and not is_defaulted:
         if tensor.port and node.op.startswith("Placeholder"):
@@ -131,6 +135,8 @@ def _evaluate(scope: Scope, node: TFNode, tensor: TensorName) -> Steps[Item]:
         return scope.walk.feed(node, tensor.port)
     if node.op == "NoOp":
         return None
+    if node.op == REFUSED_OP:
+        return scope.failure(node.attributes["node"], node.attributes["reason"])
     route = calls.call if calls.callee_name(node, model.library) else _ROUTES.get(node.op, _compute)
     return (yield from route(scope, node, tensor.port))
 
@@ -183,7 +189,6 @@ def _results(scope: Scope, node: TFNode, inputs: Sequence[Item]) -> Sequence[Ite
     operands = [scope.operand(item) for item in inputs]
     if node.op in LIST_OPS:
         return convert_list_op(node, operands, scope.b)
-    # A converter names data-dependent sizes after its node, which must differ from call to call.
     inlined = replace(node, name=scope.prefix + node.name) if scope.prefix else node
     return convert_node(inlined, operands, scope.b)
 
@@ -225,6 +230,6 @@ _ROUTES: dict[str, Route] = {
 
 STRUCTURAL_OPS = frozenset(
     {*_ROUTES, *CALL_OPS, *LIST_OPS, *VARIABLE_OPS, "Const", "NoOp", "Placeholder"}
-    | {"LoopCond", "NextIteration", "ResourceGather", "ResourceGatherNd"}
+    | {"NextIteration", "ResourceGather", "ResourceGatherNd"}
 )
 """The ops that need no converter."""
