@@ -53,5 +53,5 @@ $(VENV)/.dev: setup.cfg | $(BIN)/python
 
 $(HUB)/.installed: $(VENV)/.dev
 	$(BIN)/pip install --quiet --upgrade --no-deps --target $(HUB) \
-		"keras==3.15.*" "keras-hub==0.32.*" regex tokenizers
+		"keras==3.15.*" "keras-hub==0.32.*" regex "tokenizers<1"
 	touch $@

@@ -1,6 +1,6 @@
 """Generate text with distilgpt2 on ONNX Runtime, with and without a key-value cache.
 
-    pip install "irgraph[keras-hub,onnx]" huggingface_hub
+    pip install "irgraph[keras-hub,onnx]" huggingface_hub "tokenizers<1"
     python examples/generate.py "The best way to learn a language is"
 
 It downloads the model (350 MB), and checks the tokens against KerasHub's own greedy search.

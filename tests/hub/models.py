@@ -99,7 +99,7 @@ def _stable_diffusion():
 
 # fmt: off
 SPECIAL = {
-    "BASNet": lambda: dict(image_encoder=_resnet(6), num_classes=1, projection_filters=4),
+    "BASNet": lambda: dict(image_encoder=_resnet(6), num_classes=1),
     "BLIP2": lambda: dict(
         vision_encoder=make(
             "BLIP2VisionEncoder", use_patch_bias=True, use_class_token=True, use_mha_bias=True,
@@ -257,8 +257,10 @@ def inputs_for(model, sample):
         sizes = iter([(32, 64), (96, 32)][sample] if is_image else [length] * 5)
         if name == "encoder_input_values" or (name, tensor.shape[-1]) == ("encoder_features", 5):
             sizes = iter([length * (4 if tensor.shape[-1] == 5 else 200)])
-        if not tensor.shape:
-            return np.asarray(2 + sample, dtype)
+        if name == "latents":
+            sizes = iter([4, 4])
+        if name == "num_steps":
+            return np.full(batch, 2 + sample, dtype)
         shape = [batch, *(next(sizes) if size is None else size for size in tensor.shape[1:])]
         if name.endswith(("padding_mask", "attention_mask")):
             mask = np.ones(shape, dtype)

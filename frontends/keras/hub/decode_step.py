@@ -107,7 +107,7 @@ class DecodeStep:
     def _step(self, inputs: Sequence[Any]) -> list[Any]:
         ops = self._keras.ops
         ids, mask, positions, *past = inputs
-        start, new = ops.shape(past[0])[2], ops.shape(ids)[1]
+        start, new = ops.convert_to_tensor(ops.shape(past[0])[2]), ops.shape(ids)[1]
         with_room = []
         for each in (ops.transpose(each, (0, 2, 1, 3)) for each in past):
             batch, _, heads, size = ops.shape(each)
@@ -141,7 +141,7 @@ class DecodeStep:
                 if isinstance(layer, hub.layers.PositionEmbedding | hub.layers.RotaryEmbedding):
                     if "positions" in names:
                         stack.enter_context(_replacing(layer, "call", placed(layer.call)))
-                elif masks and any(name.endswith("cache") for name in names):
+                elif masks and any(name.endswith(("cache", "kwargs")) for name in names):
                     stack.enter_context(_replacing(layer, "call", masked(layer.call, masks[0])))
             yield
 
