@@ -17,7 +17,7 @@ from irgraph import ops
 from irgraph.frontends.tensorflow import TensorFlowFrontend
 from irgraph.frontends.tensorflow.convert.converters import supported_ops
 from irgraph.frontends.tensorflow.files.result_names import RESULT_NAMES
-from irgraph.frontends.tensorflow.scopes.lists import LIST_OPS
+from irgraph.frontends.tensorflow.scopes.list_ops import LIST_OPS
 from tests.support import tf_graphs
 from tests.support.numerics import assert_close, check_targets
 from tests.support.tf_graphs import numbers, v1

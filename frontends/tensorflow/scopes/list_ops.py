@@ -200,7 +200,6 @@ LIST_OPS = {
     "TensorListPopBack": _ListOp(_pop, (0,), 1),
     "TensorListResize": _ListOp(_resize, (0, 1)),
     "TensorListStack": _ListOp(_stack, (0,), 1),
-    "TensorListConcat": _ListOp(partial(_concat, fills=True), (0,)),
     "TensorListConcatV2": _ListOp(partial(_concat, fills=True), (0,), 1),
     "TensorListLength": _ListOp(_length, (0,)),
     "TensorArrayV3": _ListOp(_reserve, (0,)),
