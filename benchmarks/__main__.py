@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import caffe2_latency, compiling, onnx_latency, scaling
+from benchmarks import caffe2_latency, compiling, int8, int8_accuracy, onnx_latency, scaling
 from benchmarks.measuring import compile_bytecode
 from benchmarks.report import publish
 from benchmarks.settings import Settings
@@ -22,6 +22,9 @@ SECTIONS = {
     "conditions": onnx_latency.conditions,
     "runtimes": onnx_latency.runtimes,
     "caffe2": caffe2_latency.caffe2,
+    "int8": int8.speed,
+    "calibration": int8.calibration,
+    "accuracy": int8_accuracy.accuracy,
 }
 
 

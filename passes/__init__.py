@@ -19,6 +19,7 @@ BUILT_IN = {
     "merge-duplicates": "irgraph.passes.common_subexpressions:MergeDuplicates",
     "merge-quantization": "irgraph.passes.quantization:MergeQuantization",
     "place-quantization": "irgraph.passes.quantization:PlaceQuantization",
+    "quantize": "irgraph.backends.onnx.int8.quantizing:Quantize",
     "raise-activations": "irgraph.passes.raising:RaiseActivations",
     "raise-attention": "irgraph.passes.raising:raise_attention",
     "raise-batch-norm": "irgraph.passes.raising.batch_norm:raise_batch_norm",

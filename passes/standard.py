@@ -14,7 +14,7 @@ from irgraph.passes.layout import AssignLayout
 from irgraph.passes.legalization import Legalize
 from irgraph.passes.pad_folding import fold_padding
 from irgraph.passes.precision import WidenPrecision
-from irgraph.passes.quantization import MergeQuantization
+from irgraph.passes.quantization import MergeQuantization, StripQuantization
 from irgraph.passes.raise_recurrent import RaiseRecurrent
 from irgraph.passes.raising import RAISING_PASSES
 from irgraph.passes.raising.batch_norm import raise_batch_norm
@@ -39,10 +39,11 @@ def standard_pipeline(
     optimizes = backend.optimize
     folds = optimizes and not trainable
     steps: list[tuple[Pass, bool]] = [
-        (WidenPrecision(float16=backend.precision == "float32"), True),
+        (WidenPrecision(float16=backend.precision in ("float32", "int8")), True),
         (fold_constants, True),
         (remove_dropout, not trainable),
         (MergeQuantization(), True),
+        (StripQuantization(), backend.precision == "float32"),
         (Simplify(), True),
         (FormLayers(), True),
         *((each, True) for each in RAISING_PASSES),

@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 STAGES = ("frontends", "passes", "backends")
 
 LAYERS = [
-    "errors version dependencies records entry_points",
+    "errors activity version dependencies records entry_points",
     "ir",
     "ops formats",
     "transform output",

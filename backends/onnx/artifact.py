@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import tempfile
 from collections.abc import Sequence
 from functools import cached_property
@@ -19,6 +20,11 @@ from irgraph.stages import Artifact
 
 if TYPE_CHECKING:
     import onnx
+
+    from irgraph.backends.onnx.int8.report import QuantizationReport
+
+REPORT_KEY = "irgraph.int8"
+"""Where the metadata has the report of a quantisation."""
 
 # Shape inference reads small constants, and only from the model file itself.
 _INLINE_BYTES = 1024
@@ -40,6 +46,15 @@ class OnnxArtifact(Artifact):
         proto: onnx.ModelProto = require("onnx", "result.model").ModelProto()
         proto.ParseFromString(bytes(self._message))
         return proto
+
+    @property
+    def quantization(self) -> QuantizationReport | None:
+        """What `precision="int8"` did, and the loss that it measured."""
+        if (text := self._model.metadata.get(REPORT_KEY)) is None:
+            return None
+        from irgraph.backends.onnx.int8.report import QuantizationReport
+
+        return QuantizationReport.from_json(json.loads(text))
 
     def save(self, path: Path) -> None:
         with staged_file(path) as staged:

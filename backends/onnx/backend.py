@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from irgraph.backends.onnx import lowerings, transformers
 from irgraph.backends.onnx.artifact import OnnxArtifact
@@ -28,19 +28,32 @@ _OLDEST_DEFAULT, _NEWEST_DEFAULT = 18, 21
 
 @dataclass(frozen=True, kw_only=True)
 class OnnxBackend(Backend):
-    """Writes ONNX files that use only standard operators."""
+    """Writes ONNX files that use only standard operators, but for an LSTM in int8."""
 
     table = TABLE
     # With "float16", float32 stays only at the boundary and where the range needs it.
-    precisions = (*Backend.precisions, "float16")
+    precisions = (*Backend.precisions, "float16", "int8")
 
     opset: int | None = None
     """By default 18, or 20 for a model with a Gelu, or 21 for one with 16-bit levels."""
+    calibration: object = field(default=None, repr=False, compare=False)
+    """For "int8": typical inputs, as an .npz file, arrays, or an iterable of batches."""
+    max_error: float | None = None
+    """For "int8": layers go back to float until no output has a larger error on those inputs."""
+    keep_float: str | Sequence[str] = ()
+    """For "int8": patterns for the names of the layers that stay in float."""
 
     def __post_init__(self) -> None:
         if self.opset is not None and not (type(self.opset) is int and self.opset in OPSETS):
             raise UsageError(f"the opset is one of {OPSETS[0]} to {OPSETS[-1]}, not {self.opset!r}")
         super().__post_init__()
+        is_tuned = self.calibration is not None or self.max_error is not None or self.keep_float
+        if is_tuned and self.precision != "int8":
+            raise UsageError(
+                "calibration, max_error and keep_float go only with the precision int8"
+            )
+        if self.precision == "int8" and self.opset == OPSETS[-1]:
+            raise UsageError(f"ONNX Runtime has no int8 kernels for opset {self.opset}")
 
     def objection(self, op: Op) -> str | None:
         return TABLE.objection(op, self.opset or _NEWEST_DEFAULT)
@@ -56,8 +69,13 @@ class OnnxBackend(Backend):
             pipeline = pipeline.insert(AlignChannels(), after="assign-layout")
         if self.optimize and (self.opset or _NEWEST_DEFAULT) < FIRST_OPSET:
             pipeline = pipeline.insert(transformers.zero_after_projection, before="assign-layout")
+        if self.precision == "int8":
+            from irgraph.backends.onnx.int8.quantizing import with_quantization
+
+            pipeline = with_quantization(pipeline, self)
+        levels = [RestoreIntegerWeights(self), PlaceQuantization()]
         halving = [HalvePrecision()] if self.precision == "float16" else []
-        return [*pipeline.passes, RestoreIntegerWeights(self), PlaceQuantization(), *halving]
+        return [*pipeline.passes, *(() if self.precision == "float32" else levels), *halving]
 
     def emit(self, graph: Graph) -> OnnxArtifact:
         opset = self.opset or TABLE.oldest_version(graph, _OLDEST_DEFAULT, _NEWEST_DEFAULT)

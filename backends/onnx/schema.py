@@ -46,7 +46,7 @@ class Wire:
 
 @dataclass(slots=True)
 class Operator:
-    """A node. An input that is None is left out."""
+    """A node. An input that is None is left out. A type outside the standard has its domain."""
 
     type: str
     inputs: Sequence[Wire | None]
@@ -62,6 +62,10 @@ class Body:
     inputs: list[tuple[Wire, TensorType]] = field(default_factory=list)
     outputs: list[tuple[Wire, TensorType]] = field(default_factory=list)
     operators: list[Operator] = field(default_factory=list)
+
+    def domains(self) -> set[str]:
+        """Those of the operators, besides the standard one."""
+        return {operator.type.rpartition(".")[0] for operator in self.operators} - {""}
 
     def wires(self) -> Iterator[Wire]:
         """Every wire that this graph or a loop in it defines."""
@@ -90,6 +94,7 @@ class Model:
         version = max(v for first, v in _FORMAT_VERSIONS.items() if first <= self.opset)
         model = Message().integer(1, version).text(2, "irgraph").text(3, __version__)
         model.nested(7, graph).nested(8, Message().text(1, "").integer(2, self.opset))
+        model.nested(8, *(Message().text(1, name).integer(2, 1) for name in self.body.domains()))
         return model.nested(14, *_entries(self.metadata))
 
 
@@ -111,7 +116,10 @@ def _node(operator: Operator) -> Message:
     while inputs and not inputs[-1]:
         inputs.pop()
     node = Message().text(1, *inputs).text(2, *(wire.name for wire in operator.outputs))
-    node.text(3, operator.outputs[0].name).text(4, operator.type)
+    domain, _, kind = operator.type.rpartition(".")
+    node.text(3, operator.outputs[0].name).text(4, kind)
+    if domain:
+        node.text(7, domain)
     for name, value in operator.attributes.items():
         items = value if isinstance(value, list | tuple) else ()
         repeats = items and all(type(item) is int for item in items)

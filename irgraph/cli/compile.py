@@ -37,6 +37,8 @@ def command(
         result.save(out)
     if report is not None:
         print(report)
+    if loss := getattr(result, "quantization", None):
+        print(loss)
     graph = result.graph
     print(f"wrote {out} ({target})")
     for value in graph.inputs:

@@ -86,7 +86,17 @@ def _target_keywords(
     opset: Annotated[int | None, _target("--opset", "N", "ONNX: the operator set.")] = None,
     precision: Annotated[
         str | None,
-        _target("--precision", "TYPE", "float32 widens a half-precision model. ONNX: float16."),
+        _target("--precision", "TYPE", "float32, for a model that has less. ONNX: float16, int8."),
+    ] = None,
+    calibration: Annotated[
+        Path | None, _target("--calibration", "FILE.npz", "int8: typical inputs, such as 100.")
+    ] = None,
+    max_error: Annotated[
+        float | None,
+        _target("--max-error", "X", "int8: keep layers in float until the error is at most X."),
+    ] = None,
+    keep_float: Annotated[
+        list[str] | None, _target("--keep-float", "PATTERN", "int8: layers that stay in float.")
     ] = None,
     engine: Annotated[
         str | None, _target("--engine", "plain|nnpack|ideep", "Caffe2: the convolution engine.")
@@ -98,7 +108,8 @@ def _target_keywords(
     if level not in (0, 1):
         raise UsageError("the optimisation level is -O0 or -O1")
     chosen = {"opset": opset, "precision": precision, "engine": engine, "fold": fold or None}
-    given = {name: value for name, value in chosen.items() if value is not None}
+    int8 = {"calibration": calibration, "max_error": max_error, "keep_float": keep_float or None}
+    given = {name: value for name, value in (chosen | int8).items() if value is not None}
     return {"io_layout": io_layout, "optimize": level > 0, "passes": passes, **given}
 
 

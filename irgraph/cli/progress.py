@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from irgraph.activity import WATCHER
+
 _PATIENCE_SECONDS = 1.0
 
 
@@ -18,6 +20,16 @@ def progress(steps: int) -> Iterator[Callable[[str], None]]:
     """
     started: list[str] = []
     finished = threading.Event()
+    share = 0.0
+
+    def start(name: str) -> None:
+        nonlocal share
+        started.append(name)
+        share = 0
+
+    def advance(name: str, done: float) -> None:
+        nonlocal share
+        started[-1:], share = [name], done
 
     def show() -> None:
         if finished.wait(_PATIENCE_SECONDS):
@@ -29,14 +41,17 @@ def progress(steps: int) -> Iterator[Callable[[str], None]]:
         with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("", total=steps)
             while not finished.wait(0.1):
-                bar.update(task, description="".join(started[-1:]), completed=len(started) - 1)
+                completed = len(started) - 1 + share
+                bar.update(task, description="".join(started[-1:]), completed=completed)
 
     display = threading.Thread(target=show, daemon=True)
     if sys.stderr.isatty():
         display.start()
+    token = WATCHER.set(advance)
     try:
-        yield started.append
+        yield start
     finally:
+        WATCHER.reset(token)
         finished.set()
         if display.is_alive():
             display.join()

@@ -33,6 +33,7 @@ from irgraph.ops.constants import (
 )
 from irgraph.ops.convolution import AveragePool, Conv, Convolution, ConvTranspose, MaxPool, Pool
 from irgraph.ops.detection import NonMaxSuppression
+from irgraph.ops.dynamic import DynamicDense, DynamicLSTM
 from irgraph.ops.elementwise import (
     Abs,
     Acos,
@@ -161,6 +162,8 @@ __all__ = [
     "Dequantize",
     "Div",
     "Dropout",
+    "DynamicDense",
+    "DynamicLSTM",
     "Einsum",
     "Elementwise",
     "Elu",

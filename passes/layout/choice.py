@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeAlias
 from irgraph import Dim, Graph, Node, Value, ops, order_following_operands
 from irgraph.ir import dims
 from irgraph.ir.axes import Permutation, invert, is_identity, permute
+from irgraph.passes.cuts import Link, minimum_cut
 from irgraph.passes.layout.flatten import absorbs
 
 _Plan: TypeAlias = Mapping[Node, Permutation]
@@ -27,13 +28,6 @@ class _Side(Enum):
     AS_IS = 1
 
     __hash__ = object.__hash__
-
-
-class _Link(NamedTuple):
-    """A cost that is paid unless all members end up on one side."""
-
-    members: frozenset[Node | _Side]
-    cost: int
 
 
 class _Cut(NamedTuple):
@@ -120,7 +114,7 @@ def _links(
     followers: dict[Node, list[Value]],
     perm: Permutation,
     spatial: _Plan,
-) -> list[_Link]:
+) -> list[Link]:
     sides = {None: _Side.AS_IS, perm: _Side.PERMUTED}
     inside = set(group)
     links = []
@@ -136,12 +130,12 @@ def _links(
                 members.add(_Side.AS_IS)
             elif not _takes_either(node, value, perm, is_free=cost == 1):
                 members.update(sides[p] for p in _suited(node, value, spatial) if p in sides)
-        links.append(_Link(frozenset(members), cost))
+        links.append(Link(frozenset(members), cost))
     for node in group:
         # Runtimes have these for the last axis, and transpose behind our back for any other.
         op = node.op
         if isinstance(op, ops.Softmax | ops.LogSoftmax) and op.axis == len(perm) - 1 != perm[-1]:
-            links.append(_Link(frozenset({node, _Side.AS_IS}), _transpose_cost(op.x.shape, perm)))
+            links.append(Link(frozenset({node, _Side.AS_IS}), _transpose_cost(op.x.shape, perm)))
     return [link for link in links if len(link.members) > 1]
 
 
@@ -161,14 +155,14 @@ def _transpose_cost(sizes: tuple[Dim, ...], perm: Permutation) -> int:
     return 100 * max(dims.typical(dims.product(shape)), 1)
 
 
-def _cost(links: list[_Link], permuted: set[Node]) -> int:
-    def is_cut(link: _Link) -> bool:
+def _cost(links: list[Link], permuted: set[Node]) -> int:
+    def is_cut(link: Link) -> bool:
         return len({member is _Side.PERMUTED or member in permuted for member in link.members}) > 1
 
     return sum(link.cost for link in links if is_cut(link))
 
 
-def _minimum_cut(group: list[Node], links: list[_Link]) -> _Cut:
+def _minimum_cut(group: list[Node], links: list[Link]) -> _Cut:
     """Of equal cuts, the one that permutes most, since the permuted order is the target's."""
     sides = {member for link in links for member in link.members if isinstance(member, _Side)}
     if _Side.PERMUTED not in sides:
@@ -181,16 +175,5 @@ def _minimum_cut(group: list[Node], links: list[_Link]) -> _Cut:
         if (cost := _cost(links, permuted)) <= min(link.cost for link in links):
             return _Cut(cost, permuted)
 
-    import networkx
-
-    members: list[Node | _Side] = [*_Side, *group]
-    index = {member: number for number, member in enumerate(members)}
-    network: networkx.DiGraph[int] = networkx.DiGraph()
-    for number, link in enumerate(links):
-        # Edges with no capacity cannot be cut, so a link is paid for once, however it is split.
-        entry, exit_ = len(index) + 2 * number, len(index) + 2 * number + 1
-        network.add_edge(entry, exit_, capacity=link.cost)
-        for member in sorted(index[member] for member in link.members):
-            network.add_edges_from([(member, entry), (exit_, member)])
-    flow, (near, _) = networkx.minimum_cut(network, index[_Side.PERMUTED], index[_Side.AS_IS])
-    return _Cut(int(flow), {node for node in group if index[node] in near})
+    cost, near = minimum_cut(links, _Side.PERMUTED, _Side.AS_IS)
+    return _Cut(cost, near.intersection(group))

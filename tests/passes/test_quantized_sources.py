@@ -168,14 +168,13 @@ def test_stripping_keeps_the_activation_that_a_grid_hides():
     s = Source()
     x = s.input((4, 50))
     graph = s.finish(s.grid(0, 0.6).round(s.b, s.b.mul(s.grid(-1, 1).round(s.b, x), 0.5)))
-    result = irgraph.compile(graph, "onnx", passes="+strip-quantization:before=fold-constants")
+    result = irgraph.compile(graph, "onnx", precision="float32")
     x = s.sample()
     assert_close(result.run(x), [np.clip(x / 2, 0, 0.6)])
 
 
 def test_stripping_keeps_the_types_at_the_boundary():
     s, graph = classifier(DType.I8)
-    passes = "+strip-quantization:before=fold-constants,-restore-integer-weights"
-    result, x = irgraph.compile(graph, "onnx", passes=passes), s.sample()
+    result, x = irgraph.compile(graph, "onnx", precision="float32"), s.sample()
     assert not {"QuantizeLinear", "DequantizeLinear"} & set(operators(result))
     assert np.abs(result.run(x)[0].astype(int) - irgraph.evaluate(graph, x)[0]).max() <= 2

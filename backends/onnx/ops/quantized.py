@@ -51,3 +51,11 @@ def _multiplies_floats(node: Node, matrix: Value) -> bool:
     if not isinstance(op, ops.MatMul | ops.Dense) or op.operands[1] is not matrix:
         return False
     return op.x.producer(ops.Dequantize) is None
+
+
+@emits(ops.DynamicDense, dtypes={DType.F32}, versions=_NARROW)
+def _dynamic_dense(op: ops.DynamicDense, e: Emitter) -> Wire:
+    levels, step, zero = e.op_with_outputs(3, "DynamicQuantizeLinear", op.x)
+    sums = e.cast(e.op("MatMulInteger", levels, op.weight, zero), DType.F32)
+    product = e.op("Mul", sums, e.op("Mul", step, op.scale))
+    return e.op("Add", product, op.bias) if op.bias else product

@@ -35,18 +35,21 @@ _ACTIVATIONS: dict[str, tuple[str, tuple[float, ...]]] = {
 # Where each of the operator's gates is in the IR's order. Its LSTM has i, o, f, c.
 _GATES = {1: [0], 3: [0, 1, 2], 4: [0, 3, 1, 2]}
 _SWAP_BATCH_AND_TIME = (1, 0, 2)
+# The standard has no recurrent operator for integer weights.
+_OPERATORS: dict[type, str] = {ops.DynamicLSTM: "com.microsoft.DynamicQuantizeLSTM"}
 
 
 def _biases(op: ops.Recurrent) -> tuple[Value | None, Value | None]:
     return op.bias, op.recurrent_bias if isinstance(op, ops.GRU) else None
 
 
-def _is_native(op: ops.Recurrent) -> bool:
+def is_native(op: ops.Recurrent) -> bool:
     fixed = ops.all_constant(op.weight, op.recurrent_weight, *_biases(op))
     return fixed and set(op.activations) <= set(_ACTIVATIONS)
 
 
-@emits(ops.RNN, ops.GRU, ops.LSTM, when=_is_native)
+@emits(ops.DynamicLSTM, dtypes={DType.F32}, when=is_native)
+@emits(ops.RNN, ops.GRU, ops.LSTM, when=is_native)
 def _recurrent(op: ops.Recurrent, e: Emitter) -> Sequence[Wire | None]:
     own, partner = e.node, _opposite_direction(op, e)
     nodes = [own] if partner is None else [partner, own] if op.reverse else [own, partner]
@@ -55,11 +58,12 @@ def _recurrent(op: ops.Recurrent, e: Emitter) -> Sequence[Wire | None]:
     x = packing.pack(e, op.x) if packing else op.x
     history, *states = e.op_with_outputs(
         1 + len(op.initial_states),
-        type(op).__name__,
+        _OPERATORS.get(type(op), type(op).__name__),
         e.op("Transpose", x, perm=_SWAP_BATCH_AND_TIME),
         *_weights(e, layers),
         packing.lengths if packing else None,
         *(state and e.unsqueeze(state, 0) for state in op.initial_states),
+        *_scales(e, layers),
         **_attributes(layers),
     )
 
@@ -100,7 +104,7 @@ def _opposite_direction(op: ops.Recurrent, e: Emitter) -> Node | None:
     """A later node that reads the same steps the other way, and can share the operator."""
     for node in op.x.users:
         other = node.op
-        if isinstance(other, type(op)) and e.is_pending(node) and other.reverse != op.reverse:
+        if type(other) is type(op) and e.is_pending(node) and other.reverse != op.reverse:
             alike = other.attributes | {"reverse": op.reverse} == op.attributes
             same_steps = other.x is op.x and other.mask is op.mask and other.units == op.units
             if alike and same_steps and not any(op.initial_states + other.initial_states):
@@ -141,8 +145,14 @@ def _weights(e: Emitter, layers: Sequence[ops.Recurrent]) -> list[Wire | None]:
         tensors = [_tensor(v) if v else None for layer in layers for v in pick(layer)]
         if not any(tensors):
             return None
-        full = (len(layers), *shape)
-        data = Tensor(op.x.dtype, full, lambda: np.stack([*map(rows, tensors)]).reshape(full))
+        full, dtype = (len(layers), *shape), next(filter(None, tensors)).dtype
+
+        def load() -> Array:
+            return np.stack([*map(rows, tensors)]).reshape(full)
+
+        data = Tensor(dtype, full, load)
+        if dtype is DType.I8:
+            data = Tensor(dtype, (len(layers), *shape[::-1]), lambda: load().swapaxes(1, 2))
         return e.derived((label, len(order), *(t and t.identity for t in tensors)), data)
 
     return [
@@ -150,6 +160,17 @@ def _weights(e: Emitter, layers: Sequence[ops.Recurrent]) -> list[Wire | None]:
         stack("R", (width, units), lambda layer: [layer.recurrent_weight]),
         stack("B", (2 * width,), _biases),
     ]
+
+
+def _scales(e: Emitter, layers: Sequence[ops.Recurrent]) -> list[Wire | None]:
+    """For integer weights: no peepholes, and then the scales and zero points of W and of R."""
+    pairs = [(op.scale, op.recurrent_scale) for op in layers if isinstance(op, ops.DynamicLSTM)]
+    wires: list[Wire | None] = [None] if pairs else []
+    for vectors in zip(*pairs, strict=True):
+        gates = np.stack([_tensor(vector).load().reshape(4, -1)[_GATES[4]] for vector in vectors])
+        scales = gates.reshape(len(layers), -1)
+        wires += e.literal(scales, DType.F32), e.literal(0 * scales, DType.I8)
+    return wires
 
 
 def _tensor(value: Value) -> Tensor:

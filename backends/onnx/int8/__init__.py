@@ -1,0 +1,1 @@
+"""`--precision int8`: choosing the layers, measuring their ranges, rounding, and reporting."""
