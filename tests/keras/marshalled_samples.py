@@ -44,6 +44,14 @@ def imports(x):
 def closure(scale, shift):
     return lambda x: x * scale + shift[1] / math.sqrt(x.shape[-1])
 
+def nested(x, gain=0.5):
+    peak = K.max(x)
+    def shrink(count, y, by=gain):
+        return count + 1, tf.cond(count > 0, lambda: y * by, lambda: y - peak)
+    twice = lambda y: y + y
+    count, y = tf.while_loop(lambda _, y: K.max(K.abs(y)) > 1, shrink, (0, twice(x)))
+    return tf.cond(peak < 0, lambda: x, lambda: x) + y * K.cast(count, "float32")
+
 def branch(x):
     return x if x.shape[1] > 2 else -x
 

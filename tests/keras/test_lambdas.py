@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
+from keras import ops
 from keras.ops import tanh
 
 import irgraph
@@ -29,14 +30,14 @@ from irgraph.transform.builder import Builder
 from tests.keras import marshalled_samples
 from tests.support.damage import may_be_refused
 from tests.support.keras_models import check_model, save
-from tests.support.numerics import TARGETS, assert_close
+from tests.support.numerics import TARGETS, assert_close, check_targets
 
 REAL_RUNTIMES = [target for target in TARGETS if target != "numpy"]
 STORED = marshalled_samples.stored()
 FUNCTIONS = marshalled_samples.functions(K=tf_keras.backend, tf=tf, math=math)
 REFUSED = {
     "branch": "not straight-line code",
-    "comprehension": "not straight-line code|comprehension",
+    "comprehension": "not straight-line code",
     "unknown_global": "the global name FACTOR",
 }
 X = np.random.default_rng(0).normal(0, 1.5, (3, 6, 6)).astype("float32")
@@ -95,6 +96,40 @@ def test_keras1_stores_a_character_for_each_byte(alone, load):
     text = base64.b64decode(STORED["3.5"]["arithmetic"]).decode("raw_unicode_escape")
     graph = load("1.2.2", function=text if alone else [text, None, None])
     assert_close(irgraph.evaluate(graph, X), [FUNCTIONS["arithmetic"](X)])
+
+
+CONTROL_FLOW = {
+    "cond": lambda x: ops.cond(x[0, 0] > 0, lambda: x * 2, lambda: x - 1),
+    "switch": lambda x: ops.switch(
+        ops.cast(x[0, 0], "int32"), [ops.tanh, ops.abs, lambda y: -y], x
+    ),
+    "while_loop": lambda x: ops.while_loop(lambda y: ops.max(y) < 9, lambda y: y + 1.5, x, 4),
+    "fori_loop": lambda x: ops.fori_loop(1, 4, lambda i, y: y * ops.cast(i, "float32") + x, x),
+}
+
+
+@pytest.mark.parametrize("name", CONTROL_FLOW)
+def test_branches_and_loops_of_keras_ops_in_a_file(name, tmp_path):
+    function = CONTROL_FLOW[name]
+    model = keras.Sequential([keras.Input([3]), keras.layers.Lambda(function, output_shape=(3,))])
+    model.save(tmp_path / "model.keras")
+    inputs = [np.float32([[first, 1, -2], [0.5, 0, 2]]) for first in (-3, 1, 7)]
+    check_targets(tmp_path / "model.keras", [([x], [function(tf.constant(x))]) for x in inputs])
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        ("f = lambda: f(); return f()", "call one another"),
+        (
+            "t = lambda f: lambda y: f(f(f(f(f(f(y)))))); return t(t(t(t(t(t(t(t(abs))))))))(x)",
+            "many",
+        ),
+    ],
+)
+def test_nested_functions_cannot_run_for_long(source, reason, load):
+    with pytest.raises(irgraph.UnsupportedError, match=reason):
+        load(function=dumped(source))
 
 
 def test_a_quotient_of_free_sizes_keeps_the_type(load):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import base64
 import struct
 from dataclasses import dataclass
+from itertools import compress
 from types import CodeType
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -40,19 +41,27 @@ class Code:
     """The parameters, then the other local variables."""
     free_variables: tuple[str, ...]
     parameter_count: int
+    cell_variables: tuple[str, ...] = ()
+    """The variables that the functions nested in this one use."""
 
     @classmethod
     def of_live(cls, code: CodeType) -> Code:
-        _check_plain(code.co_flags, code.co_kwonlyargcount, bool(code.co_cellvars))
+        _check_plain(code.co_flags, code.co_kwonlyargcount)
         return cls(
             "3.11",
             code.co_code,
-            code.co_consts,
+            tuple(cls.of_live(c) if isinstance(c, CodeType) else c for c in code.co_consts),
             code.co_names,
-            code.co_varnames,
+            tuple(dict.fromkeys([*code.co_varnames, *code.co_cellvars])),
             code.co_freevars,
             code.co_argcount,
+            code.co_cellvars,
         )
+
+    def shared_variable(self, index: int) -> str:
+        """The variable that an instruction on cells means."""
+        own = self.variables if self.layout == "3.11" else self.cell_variables
+        return (*own, *self.free_variables)[index]
 
     @classmethod
     def of_text(cls, text: str) -> Code:
@@ -71,17 +80,11 @@ def damaged(detail: str) -> UnsupportedError:
     return UnsupportedError(f"its code is damaged: {detail}")
 
 
-def _check_plain(flags: int, keyword_only_count: int, has_cells: bool) -> None:
+def _check_plain(flags: int, keyword_only_count: int) -> None:
     if flags & _SUSPENDS:
         raise UnsupportedError("it is a generator or a coroutine")
     if flags & (_TAKES_VARARGS | _TAKES_KEYWORDS) or keyword_only_count:
         raise UnsupportedError("it has starred or keyword-only parameters")
-    if has_cells:
-        raise _nested()
-
-
-def _nested() -> UnsupportedError:
-    return UnsupportedError("it holds a comprehension or another function")
 
 
 class _Reader:
@@ -90,6 +93,7 @@ class _Reader:
         self._position = 0
         self._referable: dict[int, object] = {}
         self._reference_count = 0
+        self._header_length = 0
 
     def function(self) -> Code:
         (tag,) = self._take(1)
@@ -103,22 +107,37 @@ class _Reader:
         header.append(self._integer())
         if not self._at_bytes():
             header.append(self._integer())
-        bytecode, constants = self._typed(bytes), self._typed(tuple)
-        names, variables = self._names(), self._names()
-        following = self._item(0)
+        self._header_length = len(header)
+        return self._code(header, 0)
+
+    def _nested_function(self, depth: int) -> Code:
+        code = self._code([self._integer() for _ in range(self._header_length)], depth)
+        # The names of its file and of itself, its first line, and the tables for tracebacks.
+        is_recent = code.layout == "3.11"
+        for _ in range(2 + is_recent):
+            self._typed(str, depth)
+        self._integer()
+        for _ in range(1 + is_recent):
+            self._typed(bytes, depth)
+        return code
+
+    def _code(self, header: list[int], depth: int) -> Code:
+        bytecode, constants = self._typed(bytes, depth), self._typed(tuple, depth)
+        names, variables = self._names(depth), self._names(depth)
+        following = self._item(depth)
         layout: Layout
         if isinstance(following, bytes) and len(following) == len(variables):
             layout, keyword_only_count = "3.11", header[2]
-            has_cells = any(kind & _IS_CELL for kind in following)
+            cells = tuple(compress(variables, (kind & _IS_CELL for kind in following)))
             local_count = sum(not kind & _IS_FREE for kind in following)
             variables, free = variables[:local_count], variables[local_count:]
         else:
             layout, keyword_only_count = "3.5" if len(header) == 5 else "3.8", header[-4]
-            free, has_cells = _as_names(following), bool(self._names())
-        _check_plain(header[-1], keyword_only_count, has_cells)
+            free, cells = _as_names(following), self._names(depth)
+        _check_plain(header[-1], keyword_only_count)
         if not 0 <= header[0] <= len(variables):
             raise damaged("it has more parameters than variables")
-        return Code(layout, bytecode, constants, names, variables, free, header[0])
+        return Code(layout, bytecode, constants, names, variables, free, header[0], cells)
 
     def _take(self, count: int) -> bytes:
         if not 0 <= count <= len(self._data) - self._position:
@@ -132,14 +151,14 @@ class _Reader:
     def _integer(self) -> int:
         return int.from_bytes(self._take(4), "little", signed=True)
 
-    def _typed(self, kind: type[T]) -> T:
-        item = self._item(0)
+    def _typed(self, kind: type[T], depth: int) -> T:
+        item = self._item(depth)
         if not isinstance(item, kind):
             raise damaged(f"{kind.__name__} was expected")
         return item
 
-    def _names(self) -> tuple[str, ...]:
-        return _as_names(self._item(0))
+    def _names(self, depth: int) -> tuple[str, ...]:
+        return _as_names(self._item(depth))
 
     def _item(self, depth: int) -> object:
         if depth > MAX_DEPTH:
@@ -178,7 +197,7 @@ class _Reader:
                     raise damaged("it refers to an object that it does not hold")
                 return self._referable[number]
             case "c":
-                raise _nested()
+                return self._nested_function(depth + 1)
         raise UnsupportedError("it holds a constant that is no real number, string or tuple")
 
     def _long(self) -> int:

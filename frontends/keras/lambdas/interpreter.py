@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,13 @@ from irgraph.frontends.common.errors import blaming_the_model
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.lambdas import semantics
 from irgraph.frontends.keras.lambdas.code import MAX_DEPTH, Code, damaged
+from irgraph.frontends.keras.lambdas.control_flow import CONTROL_FLOW
 from irgraph.frontends.keras.lambdas.names import Symbol, resolve
 from irgraph.frontends.keras.lambdas.opcodes import BINARY_OPERATORS, decode
+from irgraph.frontends.keras.model.trees import flatten
 from irgraph.ir.dims import FreeSize
 from irgraph.ir.graph import Value
+from irgraph.transform.builder import Builder
 
 MAX_WORK = 1 << 20
 """How many objects, counting the elements of lists, one call may handle."""
@@ -28,8 +32,18 @@ MAX_SIZE_FORMULA = 200
 _COMPARISONS = ("<", "<=", "==", "!=", ">", ">=")
 _COMMON_CONSTANTS = {7: None, 8: "", 9: True, 10: False, 11: -1}
 _UNARY_POSITIVE, _LIST_TO_TUPLE = 5, 6
+_DEFAULTS, _CLOSURE = 1, 8
+_DEEPEST_CALL = 16
 # PUSH_NULL only tells a function from a method, which makes no difference here.
-_WITHOUT_EFFECT = ("NOP", "RESUME", "COPY_FREE_VARS", "PRECALL", "PUSH_NULL", "UNARY_POSITIVE")
+_WITHOUT_EFFECT = (
+    "MAKE_CELL",
+    "NOP",
+    "RESUME",
+    "COPY_FREE_VARS",
+    "PRECALL",
+    "PUSH_NULL",
+    "UNARY_POSITIVE",
+)
 
 
 @dataclass(frozen=True)
@@ -46,18 +60,32 @@ class Body:
         return self.code.variables[: self.code.parameter_count]
 
 
-class Interpreter:
-    """One call of one function."""
+@dataclass(eq=False)
+class _Cell:
+    """A variable that nested functions share. It is empty until it is assigned."""
 
-    def __init__(self, layer: Layer, body: Body) -> None:
+    contents: list[Any]
+
+
+class Interpreter:
+    """One call of one function. That of a nested function counts towards its `caller`'s limits."""
+
+    _work: int
+
+    def __init__(self, layer: Layer, body: Body, caller: Interpreter | None = None) -> None:
+        self._root: Interpreter = caller._root if caller else self
+        self._root._work = caller._root._work + len(body.code.bytecode) if caller else 0
+        self._depth: int = caller._depth + 1 if caller else 0
+        if self._depth > _DEEPEST_CALL:
+            raise UnsupportedError(f"its functions call one another over {_DEEPEST_CALL} deep")
         self._layer = layer
         self._body = body
         self._code = body.code
         self._version, self._instructions = decode(body.code)
         self._stack: list[Any] = []
         self._locals: dict[str, Any] = {}
+        self._cells: dict[str, _Cell] = {}
         self._keywords: Sequence[Any] = ()
-        self._work = 0
         self._node_limit = len(layer.b.graph) + MAX_NODES
         self.computed: set[Value] = set()
         """The tensors that the framework makes anew, even where no op was needed for them here."""
@@ -68,6 +96,10 @@ class Interpreter:
         self._locals |= {**dict(zip(parameters, args, strict=False)), **kwargs}
         if self._locals.keys() != set(parameters) or len(args) > len(parameters):
             raise UnsupportedError(f"its parameters ({', '.join(parameters)}) do not fit the call")
+        for name in self._code.cell_variables:
+            self._cells[name] = _Cell([self._locals.pop(name)] if name in self._locals else [])
+        for name, item in zip(self._code.free_variables, self._body.closure, strict=False):
+            self._cells[name] = item if isinstance(item, _Cell) else _Cell([item])
         refusing = blaming_the_model("its body cannot take these arguments", UnsupportedError)
         with refusing, np.errstate(all="ignore"):
             for name, argument in self._instructions:
@@ -88,6 +120,8 @@ class Interpreter:
             self._operate(name, argument)
         elif name.startswith(("CALL", "KW")):
             self._call(name, argument)
+        elif name.startswith(("MAKE", "SET")):
+            self._define(name, argument)
         else:
             self._shuffle(name, argument)
 
@@ -101,12 +135,19 @@ class Interpreter:
             case "LOAD_COMMON_CONSTANT":
                 self._push(_COMMON_CONSTANTS[argument])
             case "LOAD_FAST":
-                self._push(self._locals[code.variables[argument]])
+                # From Python 3.13 on, this also loads the cells for a closure.
+                variable = (*code.variables, *code.free_variables)[argument]
+                self._push(self._cells.get(variable) or self._locals[variable])
             case "STORE_FAST":
                 (self._locals[code.variables[argument]],) = self._pop(1)
             case "LOAD_DEREF":
-                index = argument - (len(code.variables) if self._version >= 11 else 0)
-                self._push(dict(enumerate(self._body.closure))[index])
+                self._push(self._cells[code.shared_variable(argument)].contents[0])
+            case "LOAD_CLOSURE":
+                self._push(self._cells[code.shared_variable(argument)])
+            case "STORE_DEREF":
+                if (variable := code.shared_variable(argument)) in code.free_variables:
+                    raise UnsupportedError("it assigns a nonlocal variable")
+                self._cells[variable].contents = self._pop(1)
             case "LOAD_GLOBAL":
                 self._push(self._body.find_global(self._name(argument, {11: 1})))
             case "LOAD_ATTR":
@@ -123,6 +164,43 @@ class Interpreter:
                 first, second, _ = name.split("_FAST")
                 self._access(f"{first}_FAST", argument >> 4)
                 self._access(f"{second[1:]}_FAST", argument & 15)
+
+    def _define(self, name: str, argument: int) -> None:
+        """Make a nested function. Its defaults and its closure lie on the stack below its code."""
+        if name == "SET_FUNCTION_ATTRIBUTE":
+            (body,), flags = self._pop(1), argument
+        else:
+            code = self._pop(1 if self._version >= 11 else 2)[0]
+            if not isinstance(code, Code):
+                raise damaged("a function has no code")
+            body = Body(code, (), (), self._body.find_global)
+            flags = argument if 5 < self._version < 13 else _CLOSURE * (name == "MAKE_CLOSURE")
+        if flags & ~(_DEFAULTS | _CLOSURE):
+            raise UnsupportedError("a function in it has annotations")
+        if flags & _CLOSURE:
+            body = replace(body, closure=tuple(*self._pop(1)))
+        if flags & _DEFAULTS or self._version == 5:
+            defaults = self._pop(argument) if self._version == 5 else tuple(*self._pop(1))
+            body = replace(body, defaults=defaults)
+        self._push(body)
+
+    def _invoke(
+        self, layer: Layer, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        if isinstance(callee, Body):
+            return Interpreter(layer, callee, self).run(args, kwargs)
+        if not (isinstance(callee, Symbol) and callee.path in CONTROL_FLOW):
+            return semantics.invoke(layer, callee, args, kwargs)
+
+        def call(b: Builder, function: Any, *arguments: Any) -> Any:
+            inner = copy(layer)
+            inner.b = b
+            return self._invoke(inner, function, arguments, {})
+
+        named = {key: item for key, item in kwargs.items() if key != "name"}
+        result = CONTROL_FLOW[callee.path](layer.b, call, *args, **named)
+        self._root.computed.update(flatten(result))
+        return result
 
     def _name(self, argument: int, flag_bits: Mapping[int, int]) -> str:
         return self._code.names[self._without_flags(argument, flag_bits)]
@@ -202,10 +280,10 @@ class Interpreter:
             raise damaged("a keyword is not a name")
         kwargs = dict(zip(keywords, self._pop(len(keywords)), strict=True))
         callee, *args = self._pop(argument - len(keywords) + 1)
-        result = semantics.invoke(self._layer, callee, args, kwargs)
+        result = self._invoke(self._layer, callee, args, kwargs)
         # A cast to the type that a tensor has gives that very tensor.
         is_cast = isinstance(callee, Symbol) and callee.path.endswith((".cast", "_to_tensor"))
-        self._push(result, computed=not is_cast)
+        self._push(result, computed=not (is_cast or isinstance(callee, Body)))
 
     def _shuffle(self, name: str, argument: int) -> None:
         depth = {"POP_TOP": 1, "DUP_TOP": 1, "ROT_TWO": 2, "ROT_THREE": 3}.get(name, argument)
@@ -235,12 +313,14 @@ class Interpreter:
         if len(self._layer.b.graph) > self._node_limit:
             raise UnsupportedError(f"it needs more than the limit of {MAX_NODES} ops")
         if computed and isinstance(item, Value):
-            self.computed.add(item)
+            self._root.computed.add(item)
         self._stack.append(item)
 
     def _weigh(self, item: Any, depth: int) -> None:
-        self._work += item.size if isinstance(item, np.ndarray) else 1
-        if self._work > MAX_WORK or depth > MAX_DEPTH:
+        # A function can be called again and again, each time with a new graph for its ops.
+        cost = MAX_WORK // MAX_NODES if self._depth and isinstance(item, Value) else 1
+        self._root._work += item.size if isinstance(item, np.ndarray) else cost
+        if self._root._work > MAX_WORK or depth > MAX_DEPTH:
             raise UnsupportedError("its constants are too many, or nest too deeply")
         parts: Sequence[Any] = ()
         match item:

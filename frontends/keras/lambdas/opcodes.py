@@ -29,6 +29,12 @@ LOAD_SMALL_INT         -    -    -    -      -      -     94    93
 LOAD_COMMON_CONSTANT   -    -    -    -      -      -     -     80
 LOAD_GLOBAL            116  116  116  116+5  116+4  91+4  92+4  91+4
 LOAD_DEREF             136  136  136  137    137    84    83    82
+STORE_DEREF            137  137  137  138    138    109   111   110
+LOAD_CLOSURE           135  135  135  136    136    -     -     -
+MAKE_CELL              -    -    -    135    135    94    97    96
+MAKE_FUNCTION          132  132  132  132    132    26    23    21
+MAKE_CLOSURE           134  -    -    -      -      -     -     -
+SET_FUNCTION_ATTRIBUTE -    -    -    -      -      106   108   107
 LOAD_FAST              124  124  124  124    124    85    84    83
 LOAD_FAST              -    -    -    -      -      -     86    85
 LOAD_FAST_LOAD_FAST    -    -    -    -      -      88    89    88
@@ -103,11 +109,12 @@ def decode(code: Code) -> tuple[int, list[Instruction]]:
         except LookupError:
             continue
         names = [instruction.name for instruction in instructions]
-        starts = version < 11 or names[bool(code.free_variables) :][:1] == ["RESUME"]
+        preamble = bool(code.free_variables) + len(code.cell_variables)
+        starts = version < 11 or names[preamble:][:1] == ["RESUME"]
         if starts and names and names[-1].startswith("RETURN"):
             return version, instructions
     raise UnsupportedError(
-        "it is not straight-line code of Python 3.5 to 3.15: branches, loops, dictionaries "
+        "it is not straight-line code of Python 3.5 to 3.15: if, for, comprehensions, dictionaries "
         "and starred arguments are not read"
     )
 
