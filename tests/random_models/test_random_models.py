@@ -47,6 +47,18 @@ def check_tensorflow(seed, steps):
     check_runtimes(irgraph.load(graph_def, **options), samples)
 
 
+def check_control_flow(seed, steps):
+    from tests.random_models import control_flow_graphs
+
+    graph_def, options, samples = control_flow_graphs.build(seed, steps)
+    check_runtimes(irgraph.load(graph_def, **options), samples)
+
+
+@pytest.mark.parametrize("seed", seeds(8))
+def test_every_runtime_takes_the_branches_and_turns_of_the_source(seed):
+    check_seed(check_control_flow, seed)
+
+
 @pytest.mark.parametrize("seed", seeds(150))
 def test_passes_alone_and_in_any_order(seed):
     check_seed(ir_graphs.check_passes, seed)
