@@ -12,6 +12,12 @@ from irgraph import Builder, DType, Op, Value, ops
 AffineOp: TypeAlias = ops.ScaleBias | ops.Add | ops.Sub | ops.Mul | ops.Div
 Linear: TypeAlias = ops.Conv | ops.ConvTranspose | ops.Dense
 
+# (x - m) * s is exact where x is near m, but x * s - m * s is off by the last bit of m * s. For
+# results near 1, which is what a normalisation gives, so many last bits stay below 4e-6.
+_LARGEST_OFFSET = 32
+# A product of two such factors, or of one and a weight, is far from overflowing.
+_LARGEST_FACTOR = 2.0**40
+
 
 @dataclass(frozen=True)
 class Affine:
@@ -27,14 +33,30 @@ class Affine:
 
 
 def match_affine(op: Op | None, b: Builder) -> Affine | None:
-    """The op as an `Affine` whose constants are finite."""
+    """The op as an `Affine` whose constants can be multiplied without overflow."""
     if not isinstance(op, AffineOp) or op.x.dtype not in (DType.F32, DType.F64):
         return None
     found = _match_scale_bias(op) if isinstance(op, ops.ScaleBias) else _match_binary(op, b)
     if found is None:
         return None
-    arrays = (ops.constant_array(value) for value in (found.scale, found.bias) if value)
-    return found if all(a is not None and np.isfinite(a).all() for a in arrays) else None
+    constants = (value for value in (found.scale, found.bias) if value)
+    return found if all(_magnitude(value) <= _LARGEST_FACTOR for value in constants) else None
+
+
+def is_moderate(factor: float) -> bool:
+    """Whether a weight can take the factor, and neither overflow nor vanish."""
+    return 1 / _LARGEST_FACTOR <= abs(factor) <= _LARGEST_FACTOR
+
+
+def is_small_offset(offset: Value) -> bool:
+    """Whether adding a constant after a product, not before it, loses nothing that matters."""
+    spare_bits = 2.0**29 if offset.dtype is DType.F64 else 1
+    return _magnitude(offset) <= _LARGEST_OFFSET * spare_bits
+
+
+def _magnitude(constant: Value) -> float:
+    array = ops.constant_array(constant)
+    return np.inf if array is None else float(np.abs(array).max(initial=0))
 
 
 def _match_scale_bias(op: ops.ScaleBias) -> Affine | None:

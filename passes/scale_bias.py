@@ -9,6 +9,7 @@ from irgraph.passes.affine import (
     AffineOp,
     Linear,
     channel_axis,
+    is_small_offset,
     match_affine,
     sole_linear_producer,
 )
@@ -61,8 +62,10 @@ def _merge_affines(op: AffineOp, b: Rewriter) -> Value | None:
         return None
     one = b.full([x.shape[axis]], 1, x.dtype)
     scale = b.mul(b.mul(one, inner.scale or 1), outer.scale or 1)
-    bias = b.add(b.mul(b.mul(one, inner.bias or 0), outer.scale or 1), outer.bias or 0)
-    return b.emit(ops.ScaleBias(x, scale, bias, axis=axis))
+    offset = b.mul(b.mul(one, inner.bias or 0), outer.scale or 1)
+    if not is_small_offset(offset):
+        return None
+    return b.emit(ops.ScaleBias(x, scale, b.add(offset, outer.bias or 0), axis=axis))
 
 
 def _fold_into_reader(op: Linear, b: Rewriter) -> Value | None:
@@ -71,9 +74,13 @@ def _fold_into_reader(op: Linear, b: Rewriter) -> Value | None:
         affine and affine.runs_along(channel_axis(op)) and ops.all_constant(op.weight, op.bias)
     ):
         return None
-    bias = op.bias if affine.bias is None else _response_to(b, op, affine.bias)
-    if affine.bias is not None and bias is None:
-        return None
+    bias = op.bias
+    if affine.bias is not None:
+        # A layer's weights may be what magnifies the offset, so its response is bounded too.
+        response = _response_to(b, op, affine.bias) if is_small_offset(affine.bias) else None
+        if response is None or not is_small_offset(response):
+            return None
+        bias = b.add(response, bias) if bias else response
     weight = _scaled_weight(b, op, affine.scale, "I") if affine.scale else op.weight
     b.relabel = True
     return b.emit(replace(op, x=affine.x, weight=weight, bias=bias))
@@ -110,7 +117,7 @@ def _scaled_weight(b: Builder, layer: Linear, scale: Value, side: str) -> Value:
 
 
 def _response_to(b: Builder, layer: Linear, shift: Value) -> Value | None:
-    """The layer's result where every position holds `shift`, if that is the same everywhere."""
+    """What `shift`, at every position, adds to the layer's result, if the same everywhere."""
     axis = channel_axis(layer)
     shape = [size if position == axis else 1 for position, size in enumerate(layer.x.shape)]
     if isinstance(layer, ops.ConvTranspose):
@@ -122,5 +129,6 @@ def _response_to(b: Builder, layer: Linear, shift: Value) -> Value | None:
         shape[1:] = [size if at == axis else next(kernel) for at, size in enumerate(shape) if at]
         layer = replace(layer, dilations=(1,) * len(layer.kernel), pads="valid")
     window = b.broadcast_to(b.along(shift, axis, layer.x.rank), shape)
-    response = b.reshape(b.emit(replace(layer, x=b.emit(ops.Relabel(window, "")))), [-1])
+    plain = replace(layer, x=b.emit(ops.Relabel(window, "")), bias=None)
+    response = b.reshape(b.emit(plain), [-1])
     return response if ops.all_constant(response) else None

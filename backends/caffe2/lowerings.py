@@ -19,17 +19,22 @@ from irgraph.transform.rewriting import Rewriter, RuleFunction
 _EXACT_FLOAT32_BITS = 24
 
 
-def select_integer_extreme(op: ops.Maximum | ops.Minimum, b: Rewriter) -> Value | None:
-    """Max and Min take only floats."""
+def select_extreme(op: ops.Maximum | ops.Minimum, b: Rewriter) -> Value | None:
+    """Max and Min take only floats, and lose NaN."""
     if op.x.dtype not in ANY:
         return None
     if_less, otherwise = (op.y, op.x) if isinstance(op, ops.Maximum) else (op.x, op.y)
-    return b.where(b.less(op.x, op.y), if_less, otherwise)
+    less = b.less(op.x, op.y)
+    if op.x.dtype.is_float:
+        less = b.emit(ops.Or(less, b.emit(ops.Not(b.equal(if_less, if_less)))))
+    return b.where(less, if_less, otherwise)
 
 
 def move_axes_last(op: ops.Softmax | ops.ReduceMax | ops.ReduceMin, b: Rewriter) -> Value | None:
     """These are right only along the innermost axes."""
     if op.x.dtype not in (FLOATS if isinstance(op, ops.Reduce) else [DType.F32]):
+        return None
+    if isinstance(op, ops.Reduce) and not op.has_elements:
         return None
     axes = op.axes if isinstance(op, ops.Reduce) else (op.axis,)
     perm = (*(axis for axis in range(op.x.rank) if axis not in axes), *axes)
@@ -112,7 +117,7 @@ def as_image_convolution(op: ops.Convolution, b: Rewriter) -> Value | None:
 
 LOWERINGS: tuple[RuleFunction, ...] = (
     TABLE.widen,
-    select_integer_extreme,
+    select_extreme,
     move_axes_last,
     gather_strided_slice,
     plain_cumsum,

@@ -22,6 +22,9 @@ _FILLS = {
     DType.BOOL: "GivenTensorBoolFill",
 }
 _SINGLES_IN_A_DOUBLE = 3
+_FACTORS_IN_A_DOUBLE = 9
+_LARGEST_EXPONENT = 72
+"""Up to here, the last of a double's terms is still a normal float32."""
 
 
 def write_nets(net: Net, checks: Iterable[Operator] = ()) -> tuple[Message, Message]:
@@ -62,6 +65,16 @@ def _fill(blob: Blob) -> Iterator[Operator]:
 
     if data.dtype in _FILLS:
         yield given(_FILLS[data.dtype], blob, data)
+    elif data.dtype is DType.F64 and _exceeds_singles(data.load()):
+        # Each number is a fraction times powers of two that float32 can hold.
+        product = Blob(f"{blob.name}_fraction", blob.type, Tensor.of(np.frexp(data.load())[0]))
+        yield from _fill(product)
+        for index in range(_FACTORS_IN_A_DOUBLE):
+            share = (np.frexp(data.load())[1] + index) // _FACTORS_IN_A_DOUBLE
+            factor, powers = Blob(f"{blob.name}_factor"), np.ldexp(np.float32(1), share)
+            yield given("GivenTensorDoubleFill", factor, Tensor.of(np.asarray(powers, np.float32)))
+            scaled = blob if index == _FACTORS_IN_A_DOUBLE - 1 else Blob(f"{blob.name}_scaled")
+            yield Operator("Mul", [product, factor], [product := scaled])
     elif data.dtype is DType.F64:
         # Even the fill of doubles reads float32 arguments.
         terms = [Blob(f"{blob.name}_term") for _ in range(_SINGLES_IN_A_DOUBLE)]
@@ -73,6 +86,10 @@ def _fill(blob: Blob) -> Iterator[Operator]:
         wide = Blob(f"{blob.name}_int32")
         yield given(_FILLS[DType.I32], wide, data)
         yield Operator("Cast", [wide], [blob], {"to": DATA_TYPES[data.dtype]})
+
+
+def _exceeds_singles(numbers: Array) -> bool:
+    return bool((np.abs(np.frexp(numbers)[1]) > _LARGEST_EXPONENT).any())
 
 
 def _single_term(data: Tensor, index: int) -> Array:

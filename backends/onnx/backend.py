@@ -60,7 +60,8 @@ class OnnxBackend(Backend):
 
     def lowerings(self) -> Iterable[RuleFunction]:
         fusable = transformers.attention_as_exported, transformers.rms_norm_with_power
-        return [TABLE.widen, *fusable, lowerings.fourier_as_products]
+        own = lowerings.exact_integer_reduction, lowerings.fourier_as_products
+        return [TABLE.widen, *fusable, *own]
 
     def pipeline(self) -> Sequence[Pass]:
         pipeline = Pipeline(standard_pipeline(self, extra=LESS_WORK if self.optimize else ()))

@@ -99,6 +99,12 @@ class Emitter:
     def integers(self, numbers: int | Sequence[int]) -> Wire:
         return self.literal(numbers, DType.I64)
 
+    def integer_reciprocal(self, divisor: Value | Wire, dtype: DType, rank: int) -> Wire:
+        """Not Div(1, n), for ONNX Runtime turns (1 / n) * m into m / n even with integers."""
+        return self.op(
+            "Neg", self.op("Div", self.literal(np.full((1,) * rank, -1), dtype), divisor)
+        )
+
     def cast(self, x: Value | Wire, dtype: DType) -> Wire:
         if isinstance(x, Value) and x.dtype is dtype:
             return self[x]
@@ -199,6 +205,8 @@ class _Sizes(RunTimeSizes[Wire]):
         return self._e.op("Concat", *parts, axis=0)
 
     def _apply(self, operator: Arithmetic, left: Wire, right: Wire) -> Wire:
+        if operator == "Div" and left is self._literal([1]):
+            return self._e.integer_reciprocal(right, DType.I64, 1)
         return self._e.op(operator, left, right)
 
 

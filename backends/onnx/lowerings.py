@@ -6,9 +6,24 @@ import math
 from collections.abc import Sequence
 
 from irgraph import ops
+from irgraph.formulas.statistics import cumulative_product
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.rewriting import Rewriter
+
+
+def exact_integer_reduction(op: ops.ReduceSum | ops.ReduceProd, b: Rewriter) -> Value | None:
+    """By ops that keep every bit, and wrap around."""
+    if op.x.dtype not in (DType.I32, DType.I64):
+        return None
+    if isinstance(op, ops.ReduceSum) and op.x.dtype is DType.I32:
+        return b.cast(b.emit(ops.ReduceSum(b.cast(op.x, DType.I64), op.axes)), DType.I32)
+    x, adds = op.x, isinstance(op, ops.ReduceSum)
+    for axis in op.axes:
+        x = b.pad(x, {axis: (1, 0)}, value=0.0 if adds else 1.0)
+        running = b.emit(ops.CumSum(x, axis)) if adds else cumulative_product(b, x, axis)
+        x = b.narrow(running, axis, x.shape[axis] - 1, 1)
+    return x
 
 
 def fourier_as_products(op: ops.Fourier, b: Rewriter) -> Sequence[Value]:

@@ -42,10 +42,22 @@ def _rounding(kind: type[ops.Unary]) -> Callable[[Builder, Value], Value]:
 
 
 def _asinh(b: Builder, x: Value) -> Value:
-    # log(|x| + sqrt(x * x + 1)), arranged so that nothing cancels near 0.
-    squared = square(b, x)
-    excess = b.div(squared, b.add(sqrt(b, b.add(squared, 1)), 1))
-    return b.mul(sign(b, x), log1p(b, b.add(absolute(b, x), excess)))
+    # log(|x| + sqrt(x * x + 1)), arranged so that nothing cancels near 0 or overflows far from it.
+    size = absolute(b, x)
+    inverse = b.div(1, size)
+    excess = b.div(size, b.add(sqrt(b, b.add(square(b, inverse), 1)), inverse))
+    return b.mul(sign(b, x), log1p(b, b.add(size, excess)))
+
+
+def _acosh(b: Builder, x: Value) -> Value:
+    above = b.sub(x, 1)
+    return log1p(b, b.add(above, b.mul(sqrt(b, above), sqrt(b, b.add(x, 1)))))
+
+
+def _truncated_remainder(b: Builder, x: Value, y: Value) -> Value:
+    if not x.dtype.is_float:
+        return b.sub(x, b.mul(b.div(x, y), y))
+    return b.mul(sign(b, x), b.emit(ops.Mod(absolute(b, x), absolute(b, y))))
 
 
 def _relu6(b: Builder, x: Value) -> Value:
@@ -67,10 +79,10 @@ UNARY: dict[str, Callable[[Builder, Value], Value]] = {
     **{kind.mnemonic: emitting(kind) for kind in (ops.Elu, ops.Selu, ops.Softplus, ops.Softsign)},
     **{kind.mnemonic: _rounding(kind) for kind in (ops.Floor, ops.Ceil, ops.Round)},
     "abs": absolute,
-    "acosh": lambda b, x: log(b, b.add(x, sqrt(b, b.mul(b.sub(x, 1), b.add(x, 1))))),
+    "acosh": _acosh,
     "asinh": _asinh,
     "atanh": lambda b, x: b.mul(b.sub(log1p(b, x), log1p(b, negative(b, x))), 0.5),
-    "erfc": lambda b, x: b.sub(1, b.emit(ops.Erf(x))),
+    "erfc": emitting(ops.Erfc),
     "exp": exp,
     "is_finite": lambda b, x: b.less(absolute(b, x), math.inf),
     "is_inf": lambda b, x: b.equal(absolute(b, x), math.inf),
@@ -102,7 +114,7 @@ BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "pow": _power,
     "squared_difference": lambda b, x, y: square(b, b.sub(x, y)),
     "truncate_div": lambda b, x, y: truncate(b, b.div(x, y)),
-    "truncate_mod": lambda b, x, y: b.sub(x, b.mul(truncate(b, b.div(x, y)), y)),
+    "truncate_mod": _truncated_remainder,
     "xdivy": lambda b, x, y: _unless_zero(b, x, b.div(x, y)),
     "xlog1py": lambda b, x, y: _unless_zero(b, x, b.mul(x, log1p(b, y))),
     "xlogy": lambda b, x, y: _unless_zero(b, x, b.mul(x, log(b, y))),

@@ -45,11 +45,14 @@ class Masking:
     """Whether a masked score is replaced by a very low one, rather than lowered by it."""
     zeroes: bool = False
     """Whether the masked weights are set to zero afterwards."""
+    absolute: bool = False
+    """Whether "very low" is near the type's limit, rather than -1e9."""
 
     def softmax(self, b: Builder, scores: Value, mask: Value | None, axes: Sequence[int]) -> Value:
         if mask is None:
             return softmax(b, scores, axes)
-        low = b.constant(-3e4 if scores.dtype is DType.F16 else -1e9, scores.dtype)
+        usual, least = (-3e4, -45850) if scores.dtype is DType.F16 else (-1e9, -2.37e38)
+        low = b.constant(least if self.absolute else usual, scores.dtype)
         if self.replaces:
             scores = b.where(mask, scores, low)
         elif mask.dtype is DType.BOOL:

@@ -60,7 +60,9 @@ def one_hot(b: Builder, indices: Value, depth: Dim, on: Value, off: Value, axis:
 
 def digitize(b: Builder, x: Value, edges: Value, strictly: bool = False) -> Value:
     """How many of the edges, which lie on a last axis, each element has reached or passed."""
-    passed = b.binary(ops.Less if strictly else ops.LessEqual, edges, b.expand_dims(x, -1))
+    # Asked in this way, NaN has reached every edge and passed none, as in a binary search.
+    column = b.expand_dims(x, -1)
+    passed = b.less(edges, column) if strictly else b.emit(ops.Not(b.less(column, edges)))
     return b.reduce(ops.ReduceSum, b.cast(passed, DType.I32), [-1])
 
 
@@ -73,7 +75,7 @@ def true_positions(b: Builder, x: Value, size_of: SizeOf) -> Value:
     flat = b.narrow(b.emit_all(ops.TopK(marks, count + 1))[1], 0, 0, count)
     coordinates = []
     for size in x.shape[:0:-1]:
-        outer = b.div(flat, size)
+        outer = b.div(flat, dims.maximum(size, 1))
         coordinates.append(b.sub(flat, b.mul(outer, size)))
         flat = outer
     return b.slice(b.stack([flat, *coordinates[::-1]], 1), 1, stop=x.rank)

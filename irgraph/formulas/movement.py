@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
 from types import EllipsisType
 from typing import TypeAlias
 
@@ -28,8 +29,10 @@ _MAX_BOUNDS = 1 << 10
 
 def _entries(b: Builder, vector: Value) -> list[Value]:
     """The elements as int64 scalars: constants and sizes wherever they are known."""
+    if not vector.dtype.is_integer:
+        raise ModelError(f"bounds and sizes must hold integers, not {vector.dtype}")
     if vector.rank != 1 or not isinstance(vector.shape[0], int) or vector.shape[0] > _MAX_BOUNDS:
-        raise ModelError(f"a slice needs a short list of bounds, not {vector.type}")
+        raise ModelError(f"a short list of bounds or sizes is needed, not {vector.type}")
     return [
         b.cast(b.index(vector, 0, index), DType.I64) if size is None else b.sizes(size)
         for index, size in enumerate(partial_sizes(vector))
@@ -147,6 +150,18 @@ def split(b: Builder, x: Value, axis: int, sizes: Sequence[Dim]) -> list[Value]:
     return b.split(x, axis, [rest if size == -1 else size for size in sizes])
 
 
+def reshape(b: Builder, x: Value, shape: Value, size_of: SizeOf) -> Value:
+    """One size may be -1, even one that is computed from data."""
+    entries = _entries(b, b.reshape(shape, [-1]))
+    computed = [entry for entry in entries if ops.known_sizes(entry) is None]
+    if not computed:
+        return b.reshape(x, [size_of(entry) for entry in entries])
+    others = reduce(b.mul, (b.maximum(entry, 1) for entry in entries))
+    rest = b.div(x.type.size, others)
+    sizes = (b.where(b.less(v, 0), rest, v) if v in computed else v for v in entries)
+    return b.reshape(x, [size_of(size) for size in sizes])
+
+
 def squeeze(b: Builder, x: Value, axes: Sequence[int] | None = None) -> Value:
     """Drop these axes of size 1, or if none is named, every one."""
     if axes:
@@ -188,7 +203,7 @@ def roll(b: Builder, x: Value, shift: Value, axis: int) -> Value:
         tail = int(fixed) % max(size, 1)
         return b.concat(b.split(x, axis, [size - tail, tail])[::-1], axis) if tail else x
     sources = b.sub(b.emit(ops.Range(size)), b.cast(shift, DType.I64))
-    return b.emit(ops.Gather(x, b.binary(ops.Mod, sources, size), axis))
+    return b.emit(ops.Gather(x, b.binary(ops.Mod, sources, dims.maximum(size, 1)), axis))
 
 
 def reverse_sequence(b: Builder, x: Value, lengths: Value, axis: int, batch_axis: int) -> Value:

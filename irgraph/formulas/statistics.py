@@ -49,7 +49,8 @@ def variance(b: Builder, x: Value, axes: Sequence[int], keepdims: bool = False) 
 
 
 def euclidean_norm(b: Builder, x: Value, axes: Iterable[int], keepdims: bool = False) -> Value:
-    return sqrt(b, b.reduce(ops.ReduceSum, square(b, x), axes, keepdims))
+    squares = b.reduce(ops.ReduceSum, square(b, x), axes, keepdims)
+    return b.cast(sqrt(b, squares if x.dtype.is_float else b.cast(squares, DType.F64)), x.dtype)
 
 
 def unit_vectors(b: Builder, x: Value, axes: Iterable[int], least_square: float) -> Value:

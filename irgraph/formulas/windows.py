@@ -14,6 +14,7 @@ from irgraph.ir import dims
 from irgraph.ir.axes import spatial_axes, spatial_labels
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
 from irgraph.ops.windows import Padding, Window
 from irgraph.transform.builder import Builder
 
@@ -113,7 +114,11 @@ def convolve_transposed(
 def pool(b: Builder, kind: type[ops.Pool], x: Value, kernel: Sequence[int], sweep: Sweep) -> Value:
     """Without strides, the windows lie side by side."""
     sizes, strides = tuple(kernel), tuple(sweep.strides or kernel)
-    return b.emit(kind(x, layout=sweep.layout, kernel=sizes, strides=strides, pads=sweep.pads))
+    # Pools take floats, which hold every small integer.
+    widens = kind is ops.MaxPool and x.dtype.is_integer and x.dtype.bits <= 16
+    data = b.cast(x, DType.F32) if widens else x
+    op = kind(data, layout=sweep.layout, kernel=sizes, strides=strides, pads=sweep.pads)
+    return b.cast(b.emit(op), x.dtype)
 
 
 def adaptive_pool(

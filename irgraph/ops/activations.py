@@ -78,8 +78,7 @@ class PRelu(Elementwise, mnemonic="prelu"):
         return self.x.type
 
     def decompose(self, b: Builder) -> Value:
-        positive = b.emit(Relu(self.x))
-        return b.add(positive, b.mul(b.sub(self.x, positive), self.slope))
+        return b.add(b.emit(Relu(self.x)), b.mul(b.minimum(self.x, 0), self.slope))
 
 
 @record

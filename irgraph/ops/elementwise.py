@@ -212,6 +212,20 @@ class Erf(Unary):
     function = np.vectorize(math.erf, otypes=[np.float64])
 
 
+class Erfc(Unary):
+    """1 - erf(x), accurate where it is small."""
+
+    function = np.vectorize(math.erfc, otypes=[np.float64])
+
+    def decompose(self, b: Builder) -> Value:
+        x = fraction = b.maximum(self.x, 2)
+        for term in range(12, 0, -1):
+            fraction = b.add(x, b.div(term / 2, fraction))
+        bell = b.emit(Exp(b.emit(Neg(b.mul(x, x)))))
+        tail = b.div(bell, b.mul(fraction, math.sqrt(math.pi)))
+        return b.where(b.less(2, self.x), tail, b.sub(1, b.emit(Erf(self.x))))
+
+
 class Not(Unary):
     """Boolean negation."""
 
@@ -308,10 +322,14 @@ class Div(Binary):
     function, on_sizes = _divide, _divide_sizes
 
 
-class FloorDiv(Binary):
-    """x / y, rounded down."""
+def _floor_divide(x: Array, y: Array) -> Array:
+    return np.asarray(np.floor(x / y) if x.dtype.kind == "f" else x // y)
 
-    function, on_sizes = np.floor_divide, operator.floordiv
+
+class FloorDiv(Binary):
+    """x / y, rounded down. A quotient of floats is first rounded to their type: 1 // 0.1 is 10."""
+
+    function, on_sizes = _floor_divide, operator.floordiv
 
     def decompose(self, b: Builder) -> Value:
         quotient = b.div(self.x, self.y)
@@ -324,11 +342,13 @@ class FloorDiv(Binary):
 
 
 class Mod(Binary):
-    """The remainder of `floor_div`, which has the sign of y."""
+    """The exact remainder that has the sign of y."""
 
     function, on_sizes = np.mod, operator.mod
 
-    def decompose(self, b: Builder) -> Value:
+    def decompose(self, b: Builder) -> Value | None:
+        if self.x.dtype.is_float:
+            return None  # The product below would be rounded.
         return b.sub(self.x, b.mul(b.emit(FloorDiv(self.x, self.y)), self.y))
 
 
@@ -360,8 +380,11 @@ class Atan2(Binary):
     def decompose(self, b: Builder) -> Value:
         dtype = self.x.dtype
         # The reciprocal keeps the sign of a negative zero, which decides between pi and -pi.
-        below, left = (b.less(b.div(1, value), 0) for value in (self.x, self.y))
-        angle = b.where(b.equal(self.x, 0), 0, b.emit(Atan(b.div(self.x, self.y))))
+        below, left = (b.less(b.add(v, b.div(1, v)), 0) for v in (self.x, self.y))
+        # Two zeros or two infinities have no quotient, but their signs tell the angle.
+        diagonal = b.equal(b.emit(Abs(self.x)), b.emit(Abs(self.y)))
+        signs = b.mul(b.emit(Sign(self.x)), b.emit(Sign(self.y)))
+        angle = b.emit(Atan(b.where(diagonal, signs, b.div(self.x, self.y))))
         half_turn = b.where(below, b.constant(-math.pi, dtype), math.pi)
         return b.where(left, b.add(angle, half_turn), angle)
 

@@ -65,9 +65,12 @@ class BatchNorm(_PerChannel):
     epsilon: float = field(kw_only=True)
     momentum: float = field(default=0.99, kw_only=True)
 
+    def gain(self, b: Builder) -> Value:
+        """The factor by which each channel is multiplied."""
+        return b.div(self.scale or 1, b.emit(Sqrt(b.add(self.variance, self.epsilon))))
+
     def decompose(self, b: Builder) -> Value:
-        deviation = b.emit(Sqrt(b.add(self.variance, self.epsilon)))
-        scale = b.div(self.scale or 1, deviation)
+        scale = self.gain(b)
         bias = b.sub(self.bias or 0, b.mul(self.mean, scale))
         return b.emit(ScaleBias(self.x, scale, bias, axis=self.axis))
 

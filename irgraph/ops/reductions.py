@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -37,12 +38,20 @@ class Reduce(Op, abstract=True):
         self.require(self.x.dtype.is_number, "x must hold numbers")
         return self.x.type.with_sizes(dict.fromkeys(self.axes, 1))
 
+    @property
+    def has_elements(self) -> bool:
+        """Whether each result is sure to combine at least one number."""
+        return all(dims.always_at_most(1, self.x.shape[axis]) for axis in self.axes)
+
     def evaluate(self, env: Env) -> Array:
         x = env[self.x]
         wide = x.astype(np.float64) if x.dtype.kind == "f" else x
         return np.asarray(type(self).function(wide, self.axes, keepdims=True))
 
     def flops(self) -> Dim:
+        return self.x.type.size
+
+    def work(self) -> Dim:
         return self.x.type.size
 
     def evaluate_sizes(self, env: Env) -> Array | None:
@@ -58,15 +67,26 @@ class ReduceSum(Reduce):
     function, exact_on_sizes = np.sum, True
 
 
-class ReduceMean(Reduce):
-    """The mean. That of integers is truncated toward zero."""
+def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
+    count = math.prod(x.shape[axis] for axis in axes)
+    if x.dtype.kind == "f":
+        return np.asarray(x.sum(axes, keepdims=keepdims) / np.float64(count))
+    total, count = x.sum(axes, keepdims=keepdims), max(count, 1)
+    return np.asarray((total - np.fmod(total, count)) // count)
 
-    function = np.mean
+
+class ReduceMean(Reduce):
+    """The mean. That of integers is truncated toward zero. That of nothing is NaN, or 0."""
+
+    function = _mean
     bounded = True
 
     def decompose(self, b: Builder) -> Value:
         count = dims.product(self.x.shape[axis] for axis in self.axes)
-        x = b.cast(self.x, DType.I64) if self.x.dtype.is_integer else self.x
+        if self.x.dtype.is_integer:
+            x, count = b.cast(self.x, DType.I64), dims.maximum(count, 1)
+        else:
+            x = self.x
         return b.cast(b.div(b.emit(ReduceSum(x, self.axes)), count), self.x.dtype)
 
 
@@ -76,18 +96,39 @@ class ReduceProd(Reduce):
     function, exact_on_sizes = np.prod, True
 
 
-class ReduceMax(Reduce):
-    """The greatest element."""
+class _Extreme(Reduce, abstract=True):
+    bounded = True
+
+    @property
+    def _of_nothing(self) -> float:
+        dtype = self.x.dtype
+        limits = None if dtype.is_float else np.iinfo(dtype.numpy)
+        ends = (limits.min, limits.max) if limits else (-math.inf, math.inf)
+        return ends[isinstance(self, ReduceMin)]
+
+    def evaluate(self, env: Env) -> Array:
+        function = type(self).function
+        return np.asarray(function(env[self.x], self.axes, keepdims=True, initial=self._of_nothing))
+
+    def decompose(self, b: Builder) -> Value | None:
+        """Lengthen each axis that may be empty, by a number that never wins."""
+        x, filler = self.x, b.constant(self._of_nothing, self.x.dtype)
+        for axis in self.axes:
+            if not dims.always_at_most(1, x.shape[axis]):
+                x = b.concat([x, b.broadcast_to(filler, x.type.with_sizes({axis: 1}).shape)], axis)
+        return None if x is self.x else b.emit(replace(self, x=x))
+
+
+class ReduceMax(_Extreme):
+    """The greatest element, or NaN if there is one. That of nothing is the type's least number."""
 
     function = np.max
-    bounded = True
 
 
-class ReduceMin(Reduce):
-    """The least element."""
+class ReduceMin(_Extreme):
+    """The least element, or NaN if there is one. That of nothing is the type's greatest number."""
 
     function = np.min
-    bounded = True
 
 
 @record
@@ -191,3 +232,10 @@ class TopK(Op):
         rising_from_the_end = np.argsort(x[..., ::-1], -1, kind="stable")
         positions = (x.shape[-1] - 1 - rising_from_the_end)[..., ::-1][..., : env.size(self.k)]
         return np.take_along_axis(x, positions, -1), positions
+
+    def work(self) -> Dim:
+        return self.x.type.size
+
+    def decompose(self, b: Builder) -> tuple[Value, Value] | None:
+        nothing = b.narrow(self.x, -1, 0, 0)
+        return (nothing, b.cast(nothing, DType.I64)) if self.k == 0 else None

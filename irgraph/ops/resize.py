@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from irgraph.ir import dims
@@ -11,9 +12,8 @@ from irgraph.ir.dims import Dim, Shape
 from irgraph.ir.types import DType, TensorType
 from irgraph.ops.constants import Range
 from irgraph.ops.elementwise import Abs, Exp, Round, Sin
-from irgraph.ops.indexing import Gather
-from irgraph.ops.linear import MatMul
-from irgraph.ops.reductions import ReduceSum
+from irgraph.ops.indexing import Gather, GatherElements
+from irgraph.ops.reductions import ArgMax, ReduceSum
 from irgraph.ops.windows import Spatial
 from irgraph.records import record
 
@@ -27,6 +27,15 @@ ResizeMode: TypeAlias = Literal[
 Coordinates: TypeAlias = Literal["half_pixel", "asymmetric", "align_corners"]
 
 _CUBIC_TABLE = 1024
+_KERNEL_WIDTHS = {
+    "linear": 2,
+    "cubic": 4,
+    "mitchell": 4,
+    "gaussian": 4,
+    "lanczos3": 6,
+    "lanczos5": 10,
+}
+_MOST_UNROLLED = 4
 
 
 @record(kw_only=True)
@@ -65,15 +74,26 @@ class Resize(Spatial):
         return self._result_type(self.channels, self.sizes)
 
     def decompose(self, b: Builder) -> Value:
-        """One lookup or matrix product for each axis. The tables fold when the sizes are fixed."""
-        x = self.x
-        for axis, size in zip(spatial_axes(self.layout), self.sizes, strict=True):
-            if self.mode == "nearest":
-                if size != x.shape[axis]:
-                    x = b.emit(Gather(x, self.nearest_indices(b, x.shape[axis], size), axis))
-            else:
-                x = _apply_matrix(b, x, b.cast(self.matrix(b, x.shape[axis], size), x.dtype), axis)
+        """Lookups along one axis after another. The tables fold when the sizes are fixed."""
+        x, targets = self.x, list(zip(spatial_axes(self.layout), self.sizes, strict=True))
+        # A lookup on an inner axis is the dearest, so it comes while the data is small.
+        grows = all(map(dims.always_at_most, self.spatial_shape, self.sizes))
+        for axis, size in reversed(targets) if grows else targets:
+            source = x.shape[axis]
+            if self.mode != "nearest":
+                matrix = b.cast(self.matrix(b, source, size), x.dtype)
+                x = _apply_band(b, x, matrix, self._reach(source, size), axis)
+            elif size != source:
+                x = b.emit(Gather(x, self.nearest_indices(b, source, size), axis))
         return x
+
+    def _reach(self, source: Dim, target: Dim) -> Dim:
+        """The most source cells that one output cell reads."""
+        if self.mode == "area":
+            return dims.ceil_div(source, dims.maximum(target - 1, 1)) + 1
+        width = _KERNEL_WIDTHS[self.mode]
+        widened = dims.ceil_div(source * width, dims.maximum(target, 1)) + 1
+        return dims.maximum(widened, width) if self.antialias else width
 
     def nearest_indices(self, b: Builder, source: Dim, target: Dim) -> Value:
         """The source cell of each output cell, in TensorFlow's float32 arithmetic."""
@@ -192,8 +212,21 @@ def _lanczos(b: Builder, distance: Value, radius: int) -> Value:
     return b.where(b.less(distance, radius), b.div(b.mul(sines, radius), b.mul(angle, angle)), 0)
 
 
-def _apply_matrix(b: Builder, x: Value, matrix: Value, axis: int) -> Value:
-    if axis == x.rank - 1:
-        return b.emit(MatMul(x, b.transpose(matrix, (1, 0))))
-    rows = b.reshape(x, (*x.shape[: axis + 1], dims.product(x.shape[axis + 1 :])))
-    return b.reshape(b.emit(MatMul(matrix, rows)), x.type.with_sizes({axis: matrix.shape[0]}).shape)
+def _apply_band(b: Builder, x: Value, matrix: Value, width: Dim, axis: int) -> Value:
+    """Multiply by a matrix whose rows have short runs of weights. A zero never meets a NaN."""
+    source = matrix.shape[1]
+    first = b.emit(ArgMax(b.cast(b.less(0, b.emit(Abs(matrix))), DType.F32), 1))
+    run = b.add(first, b.emit(Range(width)))
+    inside = b.minimum(run, source - 1)
+    weights = b.where(b.equal(run, inside), b.emit(GatherElements(matrix, inside, 1)), 0)
+    cells = b.where(b.equal(weights, 0), first, inside)
+
+    def weighted(cells: Value, weights: Value) -> Value:
+        trailing = (1,) * (x.rank - 1 - axis)
+        return b.mul(b.emit(Gather(x, cells, axis)), b.reshape(weights, weights.shape + trailing))
+
+    if not isinstance(width, int) or width > _MOST_UNROLLED:
+        return b.reduce(ReduceSum, weighted(cells, weights), [axis + 1])
+    return reduce(
+        b.add, (weighted(b.index(cells, 1, k), b.index(weights, 1, k)) for k in range(width))
+    )

@@ -13,7 +13,7 @@ from irgraph.passes.raising.polynomials import (
     produced_by,
 )
 
-_GATES = (ops.Sigmoid, ops.Erf, ops.Tanh, ops.HardSigmoid, ops.Clip)
+_GATES = (ops.Sigmoid, ops.Erf, ops.Erfc, ops.Tanh, ops.HardSigmoid, ops.Clip)
 
 
 class RaiseActivations(RewritePass):
@@ -51,6 +51,8 @@ def _readings(
             for sign in (1, -1):
                 if argument.matches(t * (sign / math.sqrt(2))):
                     yield ops.Gelu(x), (gate * sign + 1) * 0.5
+        case ops.Erfc() if argument.matches(t * (-1 / math.sqrt(2))):
+            yield ops.Gelu(x), gate * 0.5
         case ops.Tanh() if argument.matches((t + t * t * t * 0.044715) * math.sqrt(2 / math.pi)):
             yield ops.Gelu(x, approximate=True), (gate + 1) * 0.5
         case ops.Tanh() if function.x.producer(ops.Softplus) == ops.Softplus(x):

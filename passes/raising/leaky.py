@@ -74,5 +74,8 @@ def _raise_choice(op: ops.Where, b: Rewriter) -> Value | None:
         return None
     for zero, tested, x, other in ((test.x, test.y, op.x, op.y), (test.y, test.x, op.y, op.x)):
         if ops.constant_scalar(zero) == 0 and tested is x:
-            return _leaky(b, x, _slope(expand(other, x), x))
+            slope = _slope(expand(other, x), x)
+            # NaN fails the test, and so where(x > 0, x, 0) removes it. Relu does not.
+            removes_nan = x is op.x and slope is not None and slope.number == 0
+            return None if removes_nan else _leaky(b, x, slope)
     return None

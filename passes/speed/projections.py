@@ -1,12 +1,11 @@
 """Giving a Dense the constants that follow it behind reshapes, as they do in attention."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 
 from irgraph import DType, Op, RewritePass, Rewriter, RuleFunction, Value, ops
 from irgraph.ir import dims
-from irgraph.passes.affine import sole_linear_producer
+from irgraph.passes.affine import is_moderate, sole_linear_producer
 from irgraph.passes.dense import FormLayers
 from irgraph.passes.movement import merge_reshapes
 
@@ -70,7 +69,7 @@ def _absorb_factor(op: ops.Mul | ops.Div, b: Rewriter) -> Value | None:
     swapped = isinstance(op, ops.Mul) and ops.all_constant(op.x)
     x, constant = (op.y, op.x) if swapped else (op.x, op.y)
     number = ops.constant_scalar(constant)
-    if not (number and math.isfinite(number) and _is_single(x) and x.shape == b.result.shape):
+    if not (number and is_moderate(number) and _is_single(x) and x.shape == b.result.shape):
         return None
     return _scaled(b, x, number if isinstance(op, ops.Mul) else 1 / number, _LONGEST_WAY)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from operator import mul
 from typing import NamedTuple
 
-from irgraph import Builder, Graph, Node, Op, Pass, Value, ops, rewrite
+from irgraph import Builder, DType, Graph, Node, Op, Pass, Value, ops, rewrite
 from irgraph.ir.axes import spatial_axes
 from irgraph.passes.speed.costs import is_pointwise
 
@@ -62,10 +62,11 @@ def _can_follow(node: Node, grid: _Grid) -> bool:
     op, result = node.op, node.result
     if isinstance(op, ops.Conv):
         return op.layout == grid.layout and op.pads != "same" and set(op.dilations) == {1}
+    # An operand may have to be sampled by a pool, which every target has only in float32.
     if isinstance(op, ops.ScaleBias):
-        return op.axis == grid.layout.index("C")
+        return op.axis == grid.layout.index("C") and op.x.dtype is DType.F32
     varying = (value for value in op.operands if _varies(value, grid))
-    return all(value.shape == result.shape and value.dtype.is_float for value in varying)
+    return all(value.shape == result.shape and value.dtype is DType.F32 for value in varying)
 
 
 def _varies(value: Value, grid: _Grid) -> bool:

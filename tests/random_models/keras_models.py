@@ -1,10 +1,11 @@
-"""Random Keras models: branches, shared layers, both data formats, free sizes and masks."""
+"""Random Keras models: branches, shared layers, free sizes, masks, integers and bad scales."""
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import layers
 
-from tests.random_models.search import Dice
+from tests.random_models.search import Dice, attempts, badly_scaled
 
 SIZES = ((2, 13, 10), (3, 12, 15))
 
@@ -90,42 +91,79 @@ def take_step(dice, data_format, tensors, applied):
     return image_layer(dice, data_format, channels or 1), x
 
 
+def _entrance(dice, numbers, shapes, axis):
+    """Data of these shapes, and the layers that make it fit for the others."""
+    feeds = [numbers.normal(size=shape).astype(np.float32) for shape in shapes]
+    is_sequence, style = len(shapes[0]) == 3, dice.pick("plain", "scaled", "integer")
+    if style == "scaled":
+        mean, deviation = badly_scaled(dice, shapes[0][axis])
+        feeds = [np.moveaxis(np.moveaxis(x, axis, -1) * deviation + mean, -1, axis) for x in feeds]
+        return feeds, [layers.Normalization(axis, mean.tolist(), (deviation**2).tolist())]
+    if style == "integer" and is_sequence:
+        # Identifiers are large, and some are padding.
+        dtype, top = dice.pick(("int32", 2**31), ("int64", 2**50))
+        ids = [
+            (numbers.integers(1, top, x.shape[:2]) * (x[..., 0] > -0.5)).astype(dtype)
+            for x in feeds
+        ]
+        return ids, [lambda x: x % 11, layers.Embedding(11, shapes[0][-1], mask_zero=True)]
+    if style == "integer":
+        dtype = dice.pick("uint8", "int16", "int32")
+        levels = [numbers.integers(0, 256, shape).astype(dtype) for shape in shapes]
+        return levels, [layers.Rescaling(*dice.pick((1 / 255, 0), (1 / 127.5, -1)))]
+    for x in feeds if is_sequence else ():
+        x[numbers.random(x.shape[:2]) < 0.3] = 0
+    return feeds, [layers.Masking() if is_sequence and dice.random() < 0.7 else layers.Identity()]
+
+
+def _try_step(step, data_format, tensors, applied, arrays):
+    """Whether Keras takes the step's layer here. If so, its result joins the tensors."""
+    layer, operand = take_step(Dice(step), data_format, tensors, applied)
+    is_new = not layer.built
+    try:
+        tensor = layer(operand)
+        if is_new:
+            _randomise(layer, np.random.default_rng(step))
+        results = [
+            layer(keras.tree.map_structure(lambda t, i=i: arrays[id(t)][i], operand))
+            for i in range(len(SIZES))
+        ]
+    except (ValueError, TypeError, tf.errors.OpError):
+        return False
+    if not all(0 < np.size(y) < 50_000 and np.isfinite(y).all() for y in results):
+        return False
+    tensors.append(tensor)
+    arrays[id(tensor)] = results
+    applied += [] if isinstance(operand, list) else [(layer, operand.shape)]
+    return True
+
+
 def build(seed, steps):
     """The model, and its inputs and outputs at two sizes, as Keras computes them layer by layer."""
     dice, numbers = Dice(seed), np.random.default_rng(seed)
     data_format = dice.pick("channels_last", "channels_last", "channels_first")
-    is_sequence, is_free, channels = dice.random() < 0.25, dice.random() < 0.5, dice.pick(1, 2, 4)
-    feeds = []
-    for batch, *spatial in SIZES:
-        spatial = (spatial if is_free else SIZES[0][1:])[: 1 if is_sequence else 2]
-        x = numbers.normal(size=(batch, *spatial, channels)).astype(np.float32)
-        if is_sequence:
-            x[numbers.random(x.shape[:2]) < 0.3] = 0
-        feeds.append(
-            np.moveaxis(x, -1, 1) if data_format == "channels_first" and x.ndim == 4 else x
-        )
+    spatial_rank, is_free, channels = (
+        dice.pick(0, 1, 1, 2, 2, 2),
+        dice.random() < 0.5,
+        dice.pick(1, 2, 4),
+    )
+    axis = 1 if data_format == "channels_first" and spatial_rank == 2 else -1
+    shapes = []
+    for batch, *sizes in SIZES:
+        spatial = (sizes if is_free else SIZES[0][1:])[:spatial_rank]
+        shapes.append((batch, channels, *spatial) if axis == 1 else (batch, *spatial, channels))
+    feeds, entrance = _entrance(dice, numbers, shapes, axis)
     shape = [a if a == b else None for a, b in zip(feeds[0].shape, feeds[1].shape, strict=True)]
-    source = keras.Input(shape[1:])
-    first = layers.Masking() if is_sequence and dice.random() < 0.7 else layers.Identity()
-    tensors, applied = [first(source)], []
-    arrays = {id(tensors[0]): [first(x) for x in feeds]}
+    first = source = keras.Input(shape[1:], dtype=feeds[0].dtype.name)
+    values = [tf.constant(x) for x in feeds]
+    for layer in entrance:
+        first = layer(first)
+        if isinstance(layer, layers.Embedding):
+            _randomise(layer, numbers)
+        values = [layer(x) for x in values]
+    tensors, applied, arrays = [first], [], {id(first): values}
     for step in steps:
-        layer, operand = take_step(Dice(step), data_format, tensors, applied)
-        is_new = not layer.built
-        try:
-            tensor = layer(operand)
-            if is_new:
-                _randomise(layer, np.random.default_rng(step))
-            results = [
-                layer(keras.tree.map_structure(lambda t, i=i: arrays[id(t)][i], operand))
-                for i in range(len(feeds))
-            ]
-        except Exception:
-            continue  # Keras does not take this layer here.
-        if all(0 < np.size(y) < 50_000 and np.isfinite(y).all() for y in results):
-            tensors.append(tensor)
-            arrays[id(tensor)] = results
-            applied += [] if isinstance(operand, list) else [(layer, operand.shape)]
+        any(_try_step(each, data_format, tensors, applied, arrays) for each in attempts(step))
     outputs = [tensors[-1], *([dice.choice(tensors[:-1])] if tensors[1:] and seed % 3 == 0 else [])]
     expected = [[np.asarray(arrays[id(y)][i]) for y in outputs] for i in range(len(feeds))]
     return keras.Model(source, outputs), [([x], y) for x, y in zip(feeds, expected, strict=True)]

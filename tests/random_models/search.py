@@ -2,6 +2,8 @@
 
 import random
 
+import numpy as np
+
 
 class Dice(random.Random):
     def pick(self, *choices):
@@ -13,6 +15,18 @@ class Dice(random.Random):
     def recent(self, items):
         """Mostly the last item, so that models grow deep as well as wide."""
         return items[-1] if self.random() < 0.7 else self.choice(items)
+
+
+def attempts(step):
+    """Seeds to try for a step until its framework takes one, so that no model stays trivial."""
+    yield from range(step, step + 200)
+    raise AssertionError(f"no layer fits at step {step}")
+
+
+def badly_scaled(dice, columns):
+    """The mean and deviation of each column: years, timestamps, latitudes, pascals, constants."""
+    kinds = (2000, 9), (1.7e9, 4e4), (48.85, 0.01), (101_325, 30), (5, 0), (0, 1), (1e-3, 1e-6)
+    return np.float32([dice.choice(kinds) for _ in range(columns)]).T
 
 
 def steps_of(seed):

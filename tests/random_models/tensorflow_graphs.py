@@ -1,9 +1,12 @@
 """Random frozen graphs, spelled with TensorFlow's own ops."""
 
+from functools import partial
+
 import numpy as np
 import tensorflow as tf
 
-from tests.random_models.search import Dice
+from tests.random_models.search import Dice, attempts, badly_scaled
+from tests.support.tf_tracing import literal_session
 
 SIZES = ((2, 13, 10), (3, 12, 15))
 
@@ -74,6 +77,30 @@ def take_step(step, tensors):
     return tf.ensure_shape(y := dice.choice(choices)(), [None, None, None, y.shape[-1] or -1])
 
 
+def _entrance(dice, numbers, shapes):
+    """Data of these shapes, and the function that makes it fit for the other ops."""
+    feeds = [numbers.normal(size=shape).astype(np.float32) for shape in shapes]
+    style = dice.pick("plain", "scaled", "integer")
+    if style == "scaled":
+        mean, deviation = badly_scaled(dice, shapes[0][-1])
+        floor = np.maximum(deviation, np.float32(1e-7))
+        standardised = dice.pick(lambda x: (x - mean) / floor, lambda x: (x + -mean) * (1 / floor))
+        return [x * deviation + mean for x in feeds], standardised
+    if style == "plain":
+        return feeds, lambda x: x
+    dtype = dice.pick("uint8", "int8", "int16", "int32", "int64")
+    limits = np.iinfo(dtype)
+    digits = dice.pick(
+        lambda x: x % 7,
+        lambda x: x // (limits.max // 5),
+        lambda x: (x * 3 + 1) % 5,
+        lambda x: tf.maximum(x, x[:, ::-1]) % 9,
+        lambda x: tf.reduce_sum(x, 2, keepdims=True) % 4 + x % 3,
+    )
+    levels = [numbers.integers(limits.min, limits.max, shape, dtype) for shape in shapes]
+    return levels, lambda x: tf.cast(digits(x), tf.float32) / 3 - 1
+
+
 def build(seed, steps):
     """A GraphDef, the options to load it with, and TensorFlow's inputs and outputs at two sizes."""
     dice, numbers = Dice(seed), np.random.default_rng(seed)
@@ -81,23 +108,27 @@ def build(seed, steps):
     shapes = [
         (batch, *(spatial if is_free else SIZES[0][1:]), channels) for batch, *spatial in SIZES
     ]
-    feeds = [numbers.normal(size=shape).astype(np.float32) for shape in shapes]
+    feeds, entrance = _entrance(dice, numbers, shapes)
     with tf.Graph().as_default() as graph:
         declared = [a if a == b else None for a, b in zip(*shapes, strict=True)]
-        tensors = [tf.compat.v1.placeholder(tf.float32, declared, "x")]
-        arrays = [feeds]
-        plain = tf.compat.v1.ConfigProto()
-        plain.graph_options.rewrite_options.disable_meta_optimizer = True
-        for step in steps:
+        source = tf.compat.v1.placeholder(feeds[0].dtype, declared, "x")
+        tensors, arrays = [], []
+
+        def accepts(make):
             try:
-                tensor = take_step(step, tensors)
-                with tf.compat.v1.Session(config=plain) as session:
-                    results = [session.run(tensor, {tensors[0]: x}) for x in feeds]
+                tensor = make()
+                with tf.compat.v1.Session(config=literal_session()) as session:
+                    results = [session.run(tensor, {source: x}) for x in feeds]
             except (ValueError, TypeError, tf.errors.OpError):
-                continue  # TensorFlow does not take this op here.
-            if all(0 < y.size < 50_000 and np.isfinite(y).all() for y in results):
+                return False  # TensorFlow does not take this op here.
+            if fits := all(0 < y.size < 50_000 and np.isfinite(y).all() for y in results):
                 tensors.append(tensor)
                 arrays.append(results)
+            return fits
+
+        assert accepts(partial(entrance, source))
+        for step in steps:
+            any(accepts(partial(take_step, each, tensors)) for each in attempts(step))
     chosen = dict.fromkeys([len(tensors) - 1, *([dice.randrange(len(tensors))] * (seed % 3 == 0))])
     options = {"inputs": "x", "outputs": [tensors[index].name for index in chosen]}
     samples = [([x], [arrays[index][i] for index in chosen]) for i, x in enumerate(feeds)]

@@ -122,6 +122,7 @@ def _image(layout, spatial, channels, dtype="f32"):
 
 for kind in (
     *(ops.Neg, ops.Abs, ops.Sign, ops.Floor, ops.Ceil, ops.Round, ops.Exp, ops.Expm1, ops.Erf),
+    ops.Erfc,
     *(ops.Sin, ops.Cos, ops.Atan, ops.Sinh, ops.Cosh, ops.Tanh, ops.Relu, ops.Sigmoid, ops.Selu),
     *(ops.HardSwish, ops.Swish, ops.Softplus, ops.Softsign, ops.Mish, ops.Gelu, ops.Elu),
 ):

@@ -69,23 +69,29 @@ for _kind in (ops.Abs, ops.Rsqrt, ops.Relu, *_ROUNDING, *_CIRCULAR, *_EXPONENTIA
 # Softplus is missing on purpose: Caffe2's overflows from 89 on.
 for _activation in (ops.Selu, ops.Swish, ops.Softsign, ops.Mish):
     _directly(_activation, _activation.__name__)
-for _numeric in (ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Sign):
+for _numeric in (ops.Add, ops.Sub, ops.Mul, ops.Div):
     _directly(_numeric, _numeric.__name__, NUMBERS)
 for _logical in (ops.And, ops.Or, ops.Not):
     _directly(_logical, _logical.__name__, _BOOLEAN)
+_directly(ops.Sign, "Sign", _INTEGERS)
 _directly(ops.Neg, "Negative", NUMBERS)
 _directly(ops.Sqrt, "Sqrt", FLOATS)
 _directly(ops.Equal, "EQ", NUMBERS | _BOOLEAN)
 _directly(ops.Less, "LT", NUMBERS | _BOOLEAN)
 _directly(ops.LessEqual, "LE", NUMBERS | _BOOLEAN)
-_on_equal_shapes(ops.Maximum, "Max")
-_on_equal_shapes(ops.Minimum, "Min")
 _on_equal_shapes(ops.Pow, "Pow")
 _on_equal_shapes(ops.Where, "Where", NUMBERS | _BOOLEAN)
 _through_aten(ops.Round, FLOATS)
+emits(ops.Mod, dtypes=FLOATS)(lambda op, e: e.aten("remainder", *op.operands))
 _through_aten(ops.Pow, NUMBERS)
 for _double in (ops.Maximum, ops.Minimum, ops.Expm1):
     _through_aten(_double, _DOUBLE)
+
+
+@emits(ops.Sign, dtypes=FLOATS)
+def _sign(op: ops.Sign, e: Emitter) -> Blob:
+    """Caffe2's makes 0 of NaN."""
+    return e.op("Where", e.op("EQ", op.x, op.x), e.op("Sign", op.x), op.x)
 
 
 @emits(ops.Abs, dtypes=_INTEGERS)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from irgraph import ops
 from irgraph.backends.caffe2.emitter import Emitter, Input, may_be_empty
 from irgraph.backends.caffe2.net import DATA_TYPES, Blob
@@ -17,15 +15,7 @@ from irgraph.ir.types import DType
 from irgraph.ops.movement import slice_extent
 
 
-def _fits_float32_range(op: ops.Constant) -> bool:
-    """Doubles are stored as sums of float32 numbers."""
-    if op.data.dtype is not DType.F64:
-        return True
-    array = op.data.load()
-    return bool((np.abs(array[np.isfinite(array)]) <= np.finfo(np.float32).max).all())
-
-
-@emits(ops.Constant, dtypes=ANY, when=_fits_float32_range, needs="numbers in the range of float32")
+@emits(ops.Constant, dtypes=ANY)
 def _constant(op: ops.Constant, e: Emitter) -> Blob:
     return e.weight(op.data, op.weight or f"{e.label}/constant".lstrip("/"))
 

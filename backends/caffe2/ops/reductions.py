@@ -30,13 +30,24 @@ def _position(op: ops.ArgReduce, e: Emitter) -> Blob:
 
 
 emits(ops.ReduceSum, dtypes=NUMBERS)(_reduce)
-emits(ops.ReduceMean, dtypes=FLOAT)(_reduce)
+emits(ops.ReduceMean, dtypes=FLOAT, when=lambda op: op.has_elements)(_reduce)
 for _extreme in (ops.ReduceMax, ops.ReduceMin):
-    emits(_extreme, dtypes=NUMBERS - FLOATS)(_reduce)
-    # On other axes, Caffe2 starts from the largest finite number, and so loses infinities.
-    emits(_extreme, dtypes=FLOATS, when=lambda op: are_innermost(op.x, op.axes))(_reduce)
+    emits(_extreme, dtypes=NUMBERS - FLOATS, when=lambda op: op.has_elements)(_reduce)
 emits(ops.ArgMax, dtypes=NUMBERS)(_position)
 emits(ops.ArgMin, dtypes=NUMBERS)(_position)
+
+
+# On other axes, Caffe2 starts from the largest finite number, and so loses infinities.
+@emits(
+    ops.ReduceMax,
+    ops.ReduceMin,
+    dtypes=FLOATS,
+    when=lambda op: op.has_elements and are_innermost(op.x, op.axes),
+)
+def _float_extreme(op: ops.Reduce, e: Emitter) -> Blob:
+    """Caffe2 passes over NaN. A sum of squares is NaN just if a term is."""
+    squares = e.op("ReduceSum", e.op("Mul", op.x, op.x), axes=op.axes, keepdims=1)
+    return e.op("Where", e.op("EQ", squares, squares), _reduce(op, e), squares)
 
 
 @emits(ops.ReduceProd, dtypes=_KEPT_BY_ATEN)

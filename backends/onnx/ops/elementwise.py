@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Set
 
 from irgraph import ops
@@ -22,7 +21,17 @@ def _plain(dtypes: Set[DType], *kinds: type[Op], name: str = "", versions: range
         return e.op(name or type(op).__name__, *op.operands, **attributes)
 
 
-_plain(NUMBERS, ops.Neg, ops.Abs, ops.Sign, ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Pow, ops.Less)
+def _has_tiny_term(op: ops.Binary) -> bool:
+    """ONNX Runtime drops an Add or Sub whose constant would be 0 as a float32."""
+    return any(0 < abs(ops.constant_scalar(term) or 0) < 1e-37 for term in op.operands)
+
+
+@emits(ops.Add, ops.Sub, dtypes={DType.F64}, when=_has_tiny_term)
+def _sum(op: ops.Add | ops.Sub, e: Emitter) -> Wire:
+    return e.op("Sum", op.x, op.y if isinstance(op, ops.Add) else e.op("Neg", op.y))
+
+
+_plain(NUMBERS, ops.Neg, ops.Abs, ops.Sign, ops.Add, ops.Sub, ops.Mul, ops.Pow, ops.Less)
 _plain(NUMBERS, ops.MatMul, ops.Where)
 _plain(NUMBERS, ops.Maximum, name="Max")
 _plain(NUMBERS, ops.Minimum, name="Min")
@@ -37,6 +46,21 @@ _plain(FLOATS, ops.LeakyRelu, ops.PRelu, ops.Elu, ops.Selu)
 _plain(FLOATS, ops.Softplus, ops.Softsign)
 _plain(FLOATS, ops.HardSwish, versions=since(14))
 _plain(FLOATS, ops.Mish, versions=since(18))
+
+
+@emits(ops.Div, dtypes=NUMBERS)
+def _divide(op: ops.Div, e: Emitter) -> Wire:
+    if op.x.dtype.is_integer and ops.constant_scalar(op.x) == 1:
+        return e.integer_reciprocal(op.y, op.x.dtype, op.x.rank)
+    return e.op("Div", op.x, op.y)
+
+
+@emits(ops.Mod, dtypes=REALS)
+def _float_remainder(op: ops.Mod, e: Emitter) -> Wire:
+    """ONNX's has the sign of x."""
+    rest, zero = e.op("Mod", op.x, op.y, fmod=1), e.literal(0, op.x.dtype)
+    opposed = e.op("Less", e.op("Mul", rest, e.op("Sign", op.y)), zero)
+    return e.op("Where", opposed, e.op("Add", rest, op.y), rest)
 
 
 @emits(ops.Cast, dtypes=ANY)
@@ -60,9 +84,8 @@ def _hard_sigmoid(op: ops.HardSigmoid, e: Emitter) -> Wire:
 
 @emits(ops.Clip, dtypes=REALS)
 def _clip(op: ops.Clip, e: Emitter) -> Wire:
-    low = None if op.low == -math.inf else e.literal(op.low, op.x.dtype)
-    high = None if op.high == math.inf else e.literal(op.high, op.x.dtype)
-    return e.op("Clip", op.x, low, high)
+    # A bound that is left out is the largest finite number, which would change an infinity.
+    return e.op("Clip", op.x, e.literal(op.low, op.x.dtype), e.literal(op.high, op.x.dtype))
 
 
 @emits(

@@ -29,20 +29,38 @@ def _dense(op: ops.Dense, e: Emitter) -> Wire:
     return e.op("Gemm", op.x, op.weight, op.bias, transB=op.weight_layout == "OI")
 
 
-@emits(ops.ReduceMean, dtypes=REALS)
-@emits(ops.ReduceSum, ops.ReduceProd, ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS)
-def _reduce(op: ops.Reduce, e: Emitter) -> Wire:
-    name, over_an_image = type(op).__name__, op.x.rank == 4 and op.axes == (2, 3)
-    if over_an_image and op.x.dtype in FLOATS and type(op) in _GLOBAL_POOLS:
+def _is_exact_in_doubles(op: ops.ReduceSum) -> bool:
+    """ONNX Runtime adds integers as doubles, and saturates where others wrap around."""
+    cast = op.x.producer(ops.Cast)
+    return cast is not None and not cast.x.dtype.is_float and cast.x.dtype.bits < op.x.dtype.bits
+
+
+@emits(ops.ReduceMean, dtypes=REALS, when=lambda op: op.has_elements)
+@emits(ops.ReduceSum, dtypes=NUMBERS - REALS, when=_is_exact_in_doubles)
+@emits(ops.ReduceSum, ops.ReduceProd, dtypes=REALS)
+def _reduce(op: ops.Reduce, e: Emitter, name: str = "") -> Wire:
+    over_an_image = op.x.rank == 4 and op.axes == (2, 3)
+    if over_an_image and op.x.dtype in FLOATS and type(op) in _GLOBAL_POOLS and not name:
         # Runtimes keep a pool, but not a reduction, in their fast layout.
         return e.op(_GLOBAL_POOLS[type(op)], op.x)
-    if e.opset >= 18 or isinstance(op, ops.ReduceSum):
+    name = name or type(op).__name__
+    if e.opset >= 18 or name == "ReduceSum":
         return e.op(name, op.x, e.integers(op.axes), keepdims=1)
     return e.op(name, op.x, axes=op.axes, keepdims=1)
 
 
+@emits(ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS, when=lambda op: op.has_elements)
+def _extreme(op: ops.Reduce, e: Emitter) -> Wire:
+    if not op.x.dtype.is_float:
+        return _reduce(op, e)
+    # Runtimes pass over NaN. A sum of squares is NaN just if a term is, and otherwise this adds 0.
+    alarm = e.op("Relu", e.op("Neg", _reduce(op, e, "ReduceSumSquare")))
+    return e.op("Add", _reduce(op, e), alarm)
+
+
 @emits(ops.ArgMax, ops.ArgMin, dtypes=NUMBERS)
-@emits(ops.Softmax, ops.LogSoftmax, dtypes=REALS)
+@emits(ops.Softmax, dtypes=REALS)
+@emits(ops.LogSoftmax)  # That of doubles loses NaN.
 def _along_axis(op: ops.AlongAxis, e: Emitter) -> Wire:
     return e.op(type(op).__name__, op.x, axis=op.axis)
 
@@ -52,7 +70,7 @@ def _cumsum(op: ops.CumSum, e: Emitter) -> Wire:
     return e.op("CumSum", op.x, e.integers(op.axis), exclusive=op.exclusive, reverse=op.reverse)
 
 
-@emits(ops.TopK, dtypes=NUMBERS)
+@emits(ops.TopK, dtypes=NUMBERS, when=lambda op: op.k != 0)
 def _top_k(op: ops.TopK, e: Emitter) -> list[Wire]:
     return e.op_with_outputs(2, "TopK", op.x, e.sizes.vector([op.k]), axis=op.x.rank - 1)
 

@@ -15,7 +15,7 @@ from irgraph.ir.op import Op
 from irgraph.ir.types import DType
 
 _TORCH_FUNCTIONS = (
-    *(ops.Abs, ops.Sign, ops.Floor, ops.Ceil, ops.Round, ops.Sqrt, ops.Rsqrt, ops.Erf),
+    *(ops.Abs, ops.Floor, ops.Ceil, ops.Round, ops.Sqrt, ops.Rsqrt, ops.Erf, ops.Erfc),
     *(ops.Exp, ops.Expm1, ops.Log, ops.Log1p, ops.Sigmoid),
     *(ops.Sin, ops.Cos, ops.Tan, ops.Asin, ops.Acos, ops.Atan, ops.Sinh, ops.Cosh, ops.Tanh),
 )
@@ -59,6 +59,13 @@ _REDUCTIONS: dict[type[Op], str] = {
 @emits(*_UNARY)
 def _unary(op: ops.Unary, e: Emitter) -> str:
     return _UNARY[type(op)].format(e[op.x])
+
+
+@emits(ops.Sign)
+def _sign(op: ops.Sign, e: Emitter) -> str:
+    """PyTorch's makes 0 of NaN."""
+    x = e[op.x]
+    return f"torch.where({x}.isnan(), {x}, {x}.sign())" if op.x.dtype.is_float else f"{x}.sign()"
 
 
 @emits(ops.Cast, dtypes=ANY)
@@ -112,6 +119,8 @@ def _operator(op: ops.Binary, e: Emitter) -> str:
     if symbol == "/" and not op.x.dtype.is_float:
         return call("torch.div", e[op.x], e.literal(op.y, op.x) or e[op.y], rounding_mode='"trunc"')
     left, right = _pair(op.x, op.y, e)
+    if symbol == "//" and op.x.dtype.is_float:
+        return f"torch.floor({grouped(left)} / {right})"  # Python's 1 // 0.1 is 9.
     if symbol in _MIRRORED and left == e.literal(op.x, op.y):
         left, symbol, right = right, _MIRRORED[symbol], left
     if symbol in _METHODS and right in (left, "True", "False"):
@@ -139,7 +148,7 @@ def _where(op: ops.Where, e: Emitter) -> str:
     return call("torch.where", e[op.condition], *_pair(op.x, op.y, e, op.condition))
 
 
-@emits(ops.Einsum)
+@emits(ops.Einsum, when=lambda op: op.values[0].dtype.is_float)  # It would widen integers.
 def _einsum(op: ops.Einsum, e: Emitter) -> str:
     equation, letters = op.equation, dict.fromkeys(filter(str.isalpha, op.equation))
     if not equation.isascii():
@@ -153,7 +162,8 @@ def _narrow_integers(x: Value) -> str | None:
     return None if x.dtype.is_float or x.dtype is DType.I64 else torch_dtype(x.dtype)
 
 
-@emits(ops.ReduceSum, ops.ReduceMax, ops.ReduceMin)
+@emits(ops.ReduceSum)
+@emits(ops.ReduceMax, ops.ReduceMin, when=lambda op: op.has_elements)
 @emits(ops.ReduceMean, when=lambda op: op.x.dtype.is_float)
 def _reduce(op: ops.Reduce, e: Emitter) -> None:
     result, keepdim = dropping_axes(e.node.result, op.axes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from irgraph import ops
@@ -141,8 +142,13 @@ def _batch_norm(op: ops.BatchNorm, e: Emitter) -> str:
     return _along_channels(module, e[op.x], op.axis)
 
 
+def _has_lone_cells(op: ops.GroupNorm) -> bool:
+    """PyTorch refuses a batch of one sample with one cell in each group."""
+    return op.groups == op.channels and set(op.spatial_shape) == {1}
+
+
 @emits(ops.LayerNorm)
-@emits(ops.GroupNorm, when=is_channels_first)
+@emits(ops.GroupNorm, when=lambda op: is_channels_first(op) and not _has_lone_cells(op))
 def _standardize(op: ops.LayerNorm | ops.GroupNorm, e: Emitter) -> str:
     eps = number(op.epsilon, DType.F32)
     # On the CPU, GroupNorm's backward pass crashes on a permuted tensor that needs no gradient.
@@ -194,7 +200,9 @@ def interpolation_mode(op: ops.Resize) -> str | None:
     if op.antialias or not op.x.dtype.is_float:
         return None
     if op.mode == "nearest":
-        return "nearest" if repeats_cells(op) else None
+        # "nearest" multiplies by a float32 reciprocal, and one that is rounded down loses a cell.
+        safe = repeats_cells(replace(op, coordinates="asymmetric"))
+        return ("nearest" if safe else "nearest-exact") if repeats_cells(op) else None
     if op.coordinates == "asymmetric":
         return None
     if op.mode == "cubic" and op.clamp and op.cubic_a == -0.75 and len(op.sizes) == 2:

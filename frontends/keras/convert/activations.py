@@ -52,7 +52,7 @@ def relu(
     if max_value is not None:
         result = b.emit(ops.Clip(result, 0.0, float(max_value)))
     elif not threshold:
-        result = b.emit(ops.Relu(x))
+        result = UNARY["relu"](b, x)
     if negative_slope:
         result = b.sub(result, b.mul(b.emit(ops.Relu(b.sub(threshold, x))), negative_slope))
     return result
@@ -85,7 +85,8 @@ def _hard_shrink(b: Builder, x: Value, threshold: float = 0.5) -> Value:
 
 
 def _soft_shrink(b: Builder, x: Value, threshold: float = 0.5) -> Value:
-    return b.sub(x, b.emit(ops.Clip(x, -float(threshold), float(threshold))))
+    shrunk = b.sub(x, b.emit(ops.Clip(x, -float(threshold), float(threshold))))
+    return b.where(b.equal(x, x), shrunk, 0)
 
 
 def _sparse_plus(b: Builder, x: Value) -> Value:
@@ -164,10 +165,15 @@ def find_activation(layer: Layer, key: str, default: str) -> Activation:
             name, own = "<lambda>", True
         case _:
             raise ModelError(f"{stored!r} is not an activation")
+    # A config has only the name, but a live layer shows whose function that is.
+    live = getattr(layer.spec.live, key, None)
+    module = str(getattr(live, "__module__", None) or "")
+    own = own or LayerSpec(name, name, {}, module).is_custom
     known = None if own or supplied_converter(name) else _built_in_name(name, layer.dialect)
+    if known == "gelu" and module.startswith("keras.src.ops."):
+        return Activation("", partial(ACTIVATIONS[known], approximate=True))
     if known is not None:
         return Activation(known, ACTIVATIONS[known])
-    live = getattr(layer.spec.live, key, None)
     spec = LayerSpec(name, name, {"dtype": layer.policy}, FUNCTION_MODULE, live=live)
     function = type(layer)(spec, layer.session, layer.b, (*layer.scope, layer.name))
     return Activation("", lambda b, x: function.call(x, builder=b))

@@ -101,9 +101,9 @@ class Session:
             if not args and "inputs" in kwargs:
                 kwargs = dict(kwargs)
                 args = (kwargs.pop("inputs"),)
-            # Keras 3 overrides a recorded `training` when it predicts; Keras 2 obeys it.
+            # Keras 3.0 to 3.15 override a recorded `training` when they predict.
             pinned = kwargs.get("training")
-            layer.training = layer.version < 3 and (
+            layer.training = (layer.version < 3 or not self.dialect.predates(3, 16)) and (
                 layer.training if pinned is None else pinned is not False
             )
             layer.mask = kwargs.get("mask")

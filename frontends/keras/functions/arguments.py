@@ -48,9 +48,21 @@ def promote(b: Builder, *items: Any) -> list[Value]:
 
 
 def narrowed(b: Builder, item: Any) -> Any:
-    """Keras 3 computes in 32 bits what it is given in 64."""
+    """Before 3.12, Keras 3 computed in 32 bits what it was given in 64."""
     is_wide = isinstance(item, Value) and item.dtype in _NARROWED
     return b.cast(item, _NARROWED[item.dtype]) if is_wide else item
+
+
+def widened(b: Builder, item: Any) -> Any:
+    """From 3.16 on, a function that needs floats makes float64 of int64."""
+    is_wide = isinstance(item, Value) and item.dtype in (DType.I64, DType.U64)
+    return b.cast(item, DType.F64) if is_wide else item
+
+
+def _only_floats(b: Builder, item: Any) -> Value:
+    if isinstance(item, Value) and not item.dtype.is_float:
+        raise UnsupportedError("it is supported on floats only; cast its input")
+    return as_floats(b, item)
 
 
 def _is_symbolic(item: object) -> bool:
@@ -142,12 +154,15 @@ def _as_tensors(b: Builder, items: Any) -> list[Value]:
     return promote(b, *items)
 
 
-Floats: TypeAlias = Annotated[Value, as_floats, narrowed]
+Floats: TypeAlias = Annotated[Value, widened, as_floats, narrowed]
+OnlyFloats: TypeAlias = Annotated[Value, _only_floats, narrowed]
+"""For a function that would round its result back to integers."""
 Bools: TypeAlias = Annotated[Value, lambda b, item: b.cast(as_tensor(b, item), DType.BOOL)]
 Indices: TypeAlias = Annotated[Value, as_indices]
 Numbers: TypeAlias = Annotated[Value, as_tensor, narrowed]
-Operand: TypeAlias = Annotated[Any, lambda b, item: item, narrowed]
+Operand: TypeAlias = Annotated[Any, narrowed]
 """Left as it is for `promote`."""
+FloatOperand: TypeAlias = Annotated[Any, widened, narrowed]
 Tensors: TypeAlias = Annotated[Sequence[Value], _as_tensors]
 Size: TypeAlias = Annotated[Dim, as_size]
 Sizes: TypeAlias = Annotated[tuple[Dim, ...], as_shape]

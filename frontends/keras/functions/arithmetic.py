@@ -23,8 +23,10 @@ from irgraph.formulas.arithmetic import (
     sqrt,
     square,
 )
+from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
     Bools,
+    FloatOperand,
     Floats,
     Numbers,
     Operand,
@@ -37,6 +39,9 @@ from irgraph.frontends.keras.functions.table import define, everywhere
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
+
+# Before, a quotient of floats was rounded to their type first, so that 1 // 0.1 was 10.
+_DIVIDES_AS_NUMPY_SINCE = (3, 16)
 
 _Unary: TypeAlias = Callable[[Builder, Value], Value]
 _Binary: TypeAlias = Callable[[Builder, Value, Value], Value]
@@ -55,14 +60,16 @@ def _of_numbers(spellings: str, formula: _Unary) -> None:
 
 
 def _of_two(spellings: str, formula: _Binary, dtype: DType | None = None) -> None:
-    """`dtype` is what the operands are converted to, unless both kinds are float."""
-
     @define(spellings)
     def apply(b: Builder, x: Operand, y: Operand) -> Value:
         left, right = promote(b, x, y)
-        if dtype is not None and not (dtype.is_float and left.dtype.is_float):
-            left, right = b.cast(left, dtype), b.cast(right, dtype)
-        return formula(b, left, right)
+        return formula(b, b.cast(left, dtype or left.dtype), b.cast(right, dtype or left.dtype))
+
+
+def _of_two_floats(spellings: str, formula: _Binary) -> None:
+    @define(spellings)
+    def apply(b: Builder, x: FloatOperand, y: FloatOperand) -> Value:
+        return formula(b, *(as_floats(b, each) for each in promote(b, x, y)))
 
 
 def _sinc(b: Builder, x: Value) -> Value:
@@ -71,7 +78,17 @@ def _sinc(b: Builder, x: Value) -> Value:
 
 
 def _log_add_exp(b: Builder, x: Value, y: Value) -> Value:
-    return b.add(b.maximum(x, y), b.emit(ops.Softplus(b.mul(absolute(b, b.sub(x, y)), -1))))
+    # Two infinities of one sign have no difference.
+    distance = b.where(b.equal(x, y), 0, absolute(b, b.sub(x, y)))
+    return b.add(b.maximum(x, y), b.emit(ops.Softplus(b.mul(distance, -1))))
+
+
+def _hypot(b: Builder, x: Value, y: Value) -> Value:
+    """Without squares that could overflow or vanish."""
+    x, y = absolute(b, x), absolute(b, y)
+    longer = b.maximum(x, y)
+    ratio = b.where(b.equal(x, y), 1, b.div(b.minimum(x, y), longer))
+    return b.mul(longer, sqrt(b, b.add(square(b, ratio), 1)))
 
 
 def _log_add_exp2(b: Builder, x: Value, y: Value) -> Value:
@@ -127,7 +144,7 @@ for _spellings, _pair_formula in {
     "ops.add tf.add tf.__operators__.add": BINARY["add"],
     "ops.subtract tf.subtract": BINARY["sub"],
     "ops.multiply tf.multiply tf.scalar_mul(scalar, x)": BINARY["mul"],
-    "ops.floor_divide tf.floordiv tf.compat.v1.floor_div": BINARY["floor_div"],
+    "tf.floordiv tf.compat.v1.floor_div": BINARY["floor_div"],
     "ops.mod tf.mod tf.floormod": BINARY["floor_mod"],
     "ops.fmod tf.truncatemod": BINARY["truncate_mod"],
     "tf.truncatediv": BINARY["truncate_div"],
@@ -144,26 +161,43 @@ for _spellings, _pair_formula in {
 
 for _spellings, _pair_formula in {
     "ops.divide ops.true_divide tf.realdiv": BINARY["div"],
-    "ops.divide_no_nan tf.divide_no_nan": BINARY["div_no_nan"],
+    "ops.divide_no_nan": BINARY["div_no_nan"],
     "ops.arctan2 tf.atan2(y, x)": BINARY["atan2"],
-    "ops.hypot": lambda b, x, y: sqrt(b, b.add(square(b, x), square(b, y))),
+    "ops.hypot": _hypot,
     "ops.logaddexp": _log_add_exp,
     "ops.logaddexp2": _log_add_exp2,
-    "ops.heaviside": lambda b, x, y: b.where(b.equal(x, 0), y, b.cast(b.less(0, x), x.dtype)),
+    "ops.heaviside": lambda b, x, y: b.where(b.equal(x, 0), y, b.maximum(sign(b, x), 0)),
 }.items():
-    _of_two(_spellings, _pair_formula, DType.F32)
+    _of_two_floats(_spellings, _pair_formula)
 
 for _name, _as in (("and", "logical_and"), ("or", "logical_or"), ("xor", "not_equal")):
     _of_two(f"ops.logical_{_name} tf.logical_{_name}", BINARY[_as], DType.BOOL)
 
 
-@define("tf.divide tf.truediv")
-def _true_divide(b: Builder, x: Operand, y: Operand) -> Value:
-    left, right = promote(b, x, y)
-    if left.dtype.is_float:
-        return b.div(left, right)
-    dtype = DType.F32 if left.dtype.numpy.itemsize <= 2 else DType.F64
-    return b.div(b.cast(left, dtype), b.cast(right, dtype))
+def _true_division(formula: _Binary) -> _Binary:
+    """TensorFlow divides integers in a type of floats that holds them."""
+
+    def divide(b: Builder, x: Value, y: Value) -> Value:
+        dtype = x.dtype if x.dtype.is_float else DType.F32 if x.dtype.bits <= 16 else DType.F64
+        return formula(b, b.cast(x, dtype), b.cast(y, dtype))
+
+    return divide
+
+
+_of_two("tf.divide tf.truediv", _true_division(BINARY["div"]))
+_of_two("tf.divide_no_nan", _true_division(BINARY["div_no_nan"]))
+
+
+@define("ops.floor_divide")
+def _floor_divide(layer: Layer, x1: Operand, x2: Operand) -> Value:
+    b = layer.b
+    x, y = promote(b, x1, x2)
+    if not x.dtype.is_float or layer.dialect.predates(*_DIVIDES_AS_NUMPY_SINCE):
+        return b.binary(ops.FloorDiv, x, y)
+    rest = BINARY["truncate_mod"](b, x, y)
+    opposed = b.cast(b.less(b.mul(rest, sign(b, y)), 0), x.dtype)
+    whole = b.emit(ops.Round(b.sub(b.div(b.sub(x, rest), y), opposed)))
+    return b.where(b.equal(y, 0), b.div(x, y), whole)
 
 
 @define("tf.add_n")
@@ -219,6 +253,9 @@ def _switch(b: Builder, condition: Bools, x: Operand, y: Operand) -> Value:
 @define("ops.select")
 def _select(b: Builder, condlist: Tensors, choicelist: Any, default: Any = 0) -> Value:
     *choices, result = promote(b, *choicelist, default)
+    if result.dtype.is_float and not promote(b, *choicelist)[0].dtype.is_float:
+        # As in NumPy, integers beside a Python float become float64.
+        *choices, result = promote(b, *choicelist, as_tensor(b, default, DType.F64))
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
         result = b.where(condition, choice, result)
     return result
@@ -233,9 +270,12 @@ def _is_close(
     atol: float = 1e-8,
     equal_nan: bool = False,
 ) -> Value:
-    x, y = (as_floats(b, value) for value in promote(b, x1, x2))
-    allowed = b.add(b.mul(absolute(b, y), rtol), atol)
-    close = b.emit(ops.LessEqual(absolute(b, b.sub(x, y)), allowed))
+    x, y = promote(b, x1, x2)
+    if not x.dtype.is_float:
+        return b.equal(x, y)
+    distance = absolute(b, b.sub(x, y))
+    near = b.emit(ops.LessEqual(distance, b.add(b.mul(absolute(b, y), rtol), atol)))
+    close = b.emit(ops.Or(b.equal(x, y), b.emit(ops.And(near, b.less(distance, math.inf)))))
     if equal_nan:
         return b.emit(ops.Or(close, b.emit(ops.And(is_nan(b, x), is_nan(b, y)))))
     return close

@@ -11,6 +11,7 @@ from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
     Floats,
     Ints,
+    OnlyFloats,
     Operand,
     as_ints,
     axes_of,
@@ -18,7 +19,7 @@ from irgraph.frontends.keras.functions.arguments import (
     plain,
     promote,
 )
-from irgraph.frontends.keras.functions.reductions import norm
+from irgraph.frontends.keras.functions.reductions import accumulator, norm
 from irgraph.frontends.keras.functions.table import define
 from irgraph.frontends.keras.layers.merging import batch_dot
 from irgraph.ir import dims
@@ -98,7 +99,7 @@ def _einsum(b: Builder, subscripts: str, *operands: Operand) -> Value:
 
 
 @define("ops.cdist")
-def _distances(b: Builder, x: Floats, y: Floats) -> Value:
+def _distances(b: Builder, x: OnlyFloats, y: OnlyFloats) -> Value:
     return norm(b, b.sub(b.expand_dims(x, -2), b.expand_dims(y, -3)), axis=(-1,))
 
 
@@ -136,6 +137,11 @@ define("tf.band_part(input)")(linear.band)
 define("ops.diagonal")(linear.diagonal)
 
 
-@define("ops.trace tf.trace(x, offset, axis1=-2, axis2=-1)")
+@define("ops.trace")
+def _wide_trace(b: Builder, x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+    return _trace(b, accumulator(b, x), offset, axis1, axis2)
+
+
+@define("tf.trace(x, offset, axis1=-2, axis2=-1)")
 def _trace(b: Builder, x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     return b.reduce(ops.ReduceSum, linear.diagonal(b, x, offset, axis1, axis2), [-1])

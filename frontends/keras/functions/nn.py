@@ -8,13 +8,21 @@ from typing import Any
 from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.formulas import attention, statistics, windows
-from irgraph.formulas.arithmetic import sqrt
+from irgraph.formulas.arithmetic import UNARY, sqrt
 from irgraph.formulas.attention import softmax
 from irgraph.formulas.statistics import unit_vectors
 from irgraph.formulas.windows import Sweep
 from irgraph.frontends.keras.convert.activations import ACTIVATIONS, relu
 from irgraph.frontends.keras.convert.layer import Layer
-from irgraph.frontends.keras.functions.arguments import Bools, Floats, Ints, axes_of
+from irgraph.frontends.keras.functions.arguments import (
+    Bools,
+    Floats,
+    Ints,
+    Numbers,
+    OnlyFloats,
+    as_tensor,
+    axes_of,
+)
 from irgraph.frontends.keras.functions.reductions import mean, norm, variance
 from irgraph.frontends.keras.functions.table import define, everywhere
 from irgraph.frontends.keras.layers.common import EPSILON
@@ -46,13 +54,12 @@ def _in_keras(*names: str) -> str:
 
 for _name in ("sigmoid", "softplus", "softsign"):
     _define_activation(_name, everywhere(_name) + f" activations.{_name}")
-for _name in ("log_sigmoid", "relu6", "selu", "silu"):
+for _name in ("log_sigmoid", "selu", "silu"):
     _define_activation(_name, _in_keras(_name) + f" tf.{_name}")
 for _name in ("hard_silu", "hard_tanh", "sparse_plus", "sparse_sigmoid", "tanh_shrink"):
     _define_activation(_name, _in_keras(_name))
 for _name in ("exponential", "linear", "mish", "tanh"):
     _define_activation(_name, f"activations.{_name}")
-_define_activation("relu", "ops.relu tf.relu")
 _define_activation("silu", _in_keras("swish") + " tf.swish")
 _define_activation("hard_silu", _in_keras("hard_swish"))
 _define_activation("hard_sigmoid", "ops.hard_sigmoid")
@@ -73,10 +80,15 @@ def _hard_sigmoid(layer: Layer, x: Floats) -> Value:
     return ACTIVATIONS["hard_sigmoid" if layer.version >= 3 else "keras2_hard_sigmoid"](layer.b, x)
 
 
-@define("K.relu activations.relu")
+@define(_in_keras("relu6") + " tf.relu6")
+def _relu6(b: Builder, x: Numbers) -> Value:
+    return UNARY["relu6"](b, x)
+
+
+@define(everywhere("relu") + " activations.relu")
 def _shaped_relu(
     b: Builder,
-    x: Floats,
+    x: Numbers,
     alpha: float = 0,
     max_value: float | None = None,
     threshold: float = 0,
@@ -128,7 +140,11 @@ def _normalize(
 
 @define("ops.rms_normalization")
 def _rms_normalization(
-    b: Builder, x: Floats, scale: Floats | None = None, axis: Ints = (-1,), epsilon: float = EPSILON
+    b: Builder,
+    x: OnlyFloats,
+    scale: Floats | None = None,
+    axis: Ints = (-1,),
+    epsilon: float = EPSILON,
 ) -> Value:
     y = statistics.rms_norm(b, x, axis, epsilon)
     return b.mul(y, b.cast(scale, x.dtype)) if scale else y
@@ -137,7 +153,7 @@ def _rms_normalization(
 @define("ops.layer_normalization")
 def _layer_normalization(
     b: Builder,
-    x: Floats,
+    x: OnlyFloats,
     gamma: Floats | None = None,
     beta: Floats | None = None,
     axis: Ints = (-1,),
@@ -154,7 +170,7 @@ def _layer_normalization(
 @define("ops.batch_normalization")
 def _batch_normalization(
     b: Builder,
-    x: Floats,
+    x: OnlyFloats,
     mean: Floats,
     variance: Floats,
     axis: int,
@@ -173,7 +189,8 @@ def is_channels_first(data_format: str) -> bool:
 
 
 @define("tf.bias_add(value) K.bias_add")
-def _bias_add(b: Builder, x: Floats, bias: Floats, data_format: str = "channels_last") -> Value:
+def _bias_add(b: Builder, x: Numbers, bias: Any, data_format: str = _LAST) -> Value:
+    bias = as_tensor(b, bias, x.dtype)
     return b.add(x, b.along(bias, 1, x.rank) if is_channels_first(data_format) else bias)
 
 
@@ -206,7 +223,7 @@ def _define_pooling(name: str, kind: type[ops.Pool]) -> None:
     @define(f"ops.{name}_pool")
     def pool(
         b: Builder,
-        inputs: Floats,
+        inputs: Numbers,
         pool_size: Ints,
         strides: Ints = (),
         padding: str = "valid",
@@ -216,7 +233,7 @@ def _define_pooling(name: str, kind: type[ops.Pool]) -> None:
         return windows.pool(b, kind, inputs, _per_axis(inputs, pool_size), sweep)
 
     @define(f"ops.adaptive_{name}_pool(inputs)")
-    def adaptive_pool(b: Builder, x: Floats, output_size: Ints, data_format: str = _LAST) -> Value:
+    def adaptive_pool(b: Builder, x: Numbers, output_size: Ints, data_format: str = _LAST) -> Value:
         layout = sweep_over(x, order=data_format).layout
         return windows.adaptive_pool(b, kind, x, _per_axis(x, output_size), layout)
 
@@ -284,7 +301,7 @@ def _transposed_convolution(
 @define("ops.dot_product_attention")
 def _dot_product_attention(
     b: Builder,
-    query: Floats,
+    query: OnlyFloats,
     key: Floats,
     value: Floats,
     bias: Floats | None = None,
@@ -294,7 +311,8 @@ def _dot_product_attention(
     flash_attention: bool = False,
 ) -> Value:
     causal = attention.causal_mask(b, query.shape[1], key.shape[1]) if is_causal else None
-    allowed, masking = attention.joint_mask(b, [mask, causal]), attention.Masking(replaces=True)
+    allowed = attention.joint_mask(b, [mask, causal])
+    masking = attention.Masking(replaces=True, absolute=True)
     return attention.attend(b, (query, key, value), [1], allowed, masking, scale, bias)[0]
 
 

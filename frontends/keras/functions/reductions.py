@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.formulas import statistics
@@ -15,6 +17,7 @@ from irgraph.frontends.keras.functions.arguments import (
     Floats,
     Ints,
     Numbers,
+    OnlyFloats,
     Size,
     as_floats,
     axes_of,
@@ -43,7 +46,7 @@ greatest = define("tf.reduce_max(input_tensor) K.max")(_reducer(ops.ReduceMax))
 least = define("tf.reduce_min(input_tensor) K.min")(_reducer(ops.ReduceMin))
 
 
-def _accumulator(b: Builder, x: Value) -> Value:
+def accumulator(b: Builder, x: Value) -> Value:
     """Keras 3 adds and multiplies small integers in 32 bits."""
     if x.dtype.is_float or x.dtype.numpy.itemsize >= 4:
         return x
@@ -52,7 +55,7 @@ def _accumulator(b: Builder, x: Value) -> Value:
 
 @define("ops.sum")
 def _sum(b: Builder, x: Value, axis: Ints | None = None, keepdims: bool = False) -> Value:
-    return total(b, _accumulator(b, x), axis, keepdims)
+    return total(b, accumulator(b, x), axis, keepdims)
 
 
 @define("ops.prod")
@@ -63,12 +66,14 @@ def _prod(
     keepdims: bool = False,
     dtype: DType | None = None,
 ) -> Value:
-    return _product(b, b.cast(x, dtype) if dtype else _accumulator(b, x), axis, keepdims)
+    return _product(b, b.cast(x, dtype) if dtype else accumulator(b, x), axis, keepdims)
 
 
 @define("ops.mean")
-def _mean_as_float(b: Builder, x: Value, axis: Ints | None = None, keepdims: bool = False) -> Value:
-    return mean(b, as_floats(b, x), axis, keepdims)
+def _mean_as_float(
+    b: Builder, x: Floats, axis: Ints | None = None, keepdims: bool = False
+) -> Value:
+    return mean(b, x, axis, keepdims)
 
 
 @define("K.mean")
@@ -127,7 +132,7 @@ def _deviation(b: Builder, x: Floats, axis: Ints | None = None, keepdims: bool =
 
 @define("ops.moments")
 def _moments(
-    b: Builder, x: Floats, axes: Ints, keepdims: bool = False, synchronized: bool = False
+    b: Builder, x: OnlyFloats, axes: Ints, keepdims: bool = False, synchronized: bool = False
 ) -> tuple[Value, Value]:
     return mean(b, x, axes, keepdims), variance(b, x, axes, keepdims)
 
@@ -135,6 +140,7 @@ def _moments(
 @define("ops.logsumexp tf.reduce_logsumexp(input_tensor) K.logsumexp")
 def log_sum_exp(b: Builder, x: Floats, axis: Ints | None = None, keepdims: bool = False) -> Value:
     peak = greatest(b, x, axis, True)
+    peak = b.where(b.less(absolute(b, peak), math.inf), peak, 0)
     result = b.add(log(b, total(b, exp(b, b.sub(x, peak)), axis, True)), peak)
     return result if keepdims else b.squeeze(result, axes_of(x, axis))
 
@@ -225,13 +231,22 @@ def _stable_top_k(
     return _top_k(b, x, k)
 
 
+def _mirrored(b: Builder, x: Value) -> Value:
+    """Numbers in the opposite order. Not every integer has a negative."""
+    if x.dtype.is_float:
+        return b.emit(ops.Neg(x))
+    limits = np.iinfo(x.dtype.numpy)
+    return b.sub(limits.min + limits.max, x)
+
+
 def _ordered(b: Builder, x: Value, axis: int | None, direction: str) -> tuple[Value, Value]:
     """The sorted elements, and where each came from."""
     x, along = line_of(b, x, axis)
     rising = {"ASCENDING": True, "DESCENDING": False}[direction]
-    keys = b.move_axis(b.emit(ops.Neg(x)) if rising else x, along, -1)
-    values, positions = _top_k(b, keys, x.shape[along])
-    values = b.emit(ops.Neg(values)) if rising else values
+    values, positions = _top_k(
+        b, b.move_axis(_mirrored(b, x) if rising else x, along, -1), x.shape[along]
+    )
+    values = _mirrored(b, values) if rising else values
     return b.move_axis(values, -1, along), b.move_axis(positions, -1, along)
 
 

@@ -18,11 +18,14 @@ import numpy as np
 
 from irgraph.errors import UnsupportedError
 from irgraph.frontends.keras.convert.layer import Layer
-from irgraph.frontends.keras.functions.arguments import READERS
+from irgraph.frontends.keras.functions.arguments import READERS, narrowed, widened
+from irgraph.ir.graph import Value
 from irgraph.transform.builder import Builder
 
 _ImplementationT = TypeVar("_ImplementationT", bound=Callable[..., Any])
 
+_KEEPS_64_BITS_SINCE = (3, 12)
+_INT64_BECOMES_FLOAT64_SINCE = (3, 16)
 _SPELLING = re.compile(r"([\w.]+)(?:\(([^)]*)\))?")
 _SUBMODULE = re.compile(r"^(ops|tf)\.(?:math|nn|numpy|linalg)\.")
 # What these take by keyword, or before a `name`, means the same in TensorFlow 1 and 2.
@@ -46,7 +49,7 @@ class _Parameter:
     default: Any
     annotation: Any
 
-    def read(self, b: Builder, item: Any, narrows: bool) -> Any:
+    def read(self, b: Builder, item: Any, narrows: bool, widens: bool) -> Any:
         annotation = self.annotation
         optional = get_origin(annotation) is not Annotated and type(None) in get_args(annotation)
         if item is None and optional:
@@ -57,8 +60,9 @@ class _Parameter:
             item = self.default
         kind = get_args(annotation)[0] if optional else annotation
         readers = get_args(kind)[1:] if get_origin(kind) is Annotated else (READERS[kind],)
-        for reader in readers if narrows else readers[:1]:
-            item = reader(b, item)
+        for reader in readers:
+            if {narrowed: narrows, widened: widens}.get(reader, True):
+                item = reader(b, item)
         return item
 
 
@@ -77,7 +81,11 @@ class Function:
         """Positional arguments fill, in order, the parameters that no keyword names."""
         positional = list(args)
         named = {key: item for key, item in kwargs.items() if key != "name"}
-        narrows = self.name.startswith("ops.")
+        narrows = self.name.startswith("ops.") and layer.dialect.predates(*_KEEPS_64_BITS_SINCE)
+        given = (item for item in (*args, *kwargs.values()) if isinstance(item, Value))
+        widens = not layer.dialect.predates(*_INT64_BECOMES_FLOAT64_SINCE) and not any(
+            item.dtype.is_float for item in given
+        )
         with understood(self.name):
             values = []
             for parameter in self.parameters:
@@ -90,7 +98,7 @@ class Function:
                 else:
                     has_default = parameter.default is not inspect.Parameter.empty
                     items = [parameter.default if has_default else None]
-                values += [parameter.read(layer.b, item, narrows) for item in items]
+                values += [parameter.read(layer.b, item, narrows, widens) for item in items]
             unknown = [key for key, item in named.items() if not _is_neutral(key, item)]
             if unknown or positional:
                 what = f"the argument {unknown[0]}" if unknown else "so many arguments"

@@ -26,6 +26,7 @@ _SOFTMAX_ZEROES_SINCE = (3, 10)
 _ATTENTION_ZEROES_SINCE = (3, 16)
 # MultiHeadAttention removes the masks from its caller's tensors, so later layers find none.
 _REMOVES_MASKS_SINCE = (3, 8)
+_COUNTS_INPUT_AXES_SINCE = (3, 12)
 
 
 def _project(
@@ -64,8 +65,10 @@ class _Heads:
             return cls(*counts, size, size, features, (1,))
         count, size = config["num_heads"], config["key_dim"]
         listed = flatten(config.get("attention_axes", list(range(1, query.rank - 1))))
-        axes = tuple(normalize_axis(axis, query.rank) for axis in listed)
-        if not axes or query.rank - 1 in axes or len(set(axes)) < len(axes):
+        # The projected query has one more axis, for the heads.
+        rank = query.rank + layer.dialect.predates(*_COUNTS_INPUT_AXES_SINCE)
+        axes = tuple(normalize_axis(axis, rank) for axis in listed)
+        if not axes or rank - 1 in axes or len(set(axes)) < len(axes):
             raise UnsupportedError(f"it attends over the axes {listed} of {query.type}")
         outputs = flatten(config.get("output_shape") or features)
         return cls(count, count, size, config.get("value_dim") or size, outputs, axes)
@@ -127,7 +130,7 @@ def _masking(layer: Layer, fused: bool) -> Masking:
     if layer.version < 3:
         return Masking(replaces=bool(layer.config.get("softmax_robust_masking")))
     if fused and not layer.dialect.predates(*_FUSED_SINCE):
-        return Masking(replaces=True)
+        return Masking(replaces=True, absolute=True)
     zeroes = not layer.dialect.predates(*_SOFTMAX_ZEROES_SINCE)
     return Masking(replaces=zeroes, zeroes=zeroes)
 

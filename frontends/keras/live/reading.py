@@ -93,6 +93,8 @@ class _Reader:
             if not (spec.is_custom or spec.kind == "Lambda" or spec.kind in INNER_KEYS):
                 raise UnsupportedError(f"{layer.name} cannot give its config: {error}") from error
             config = {"dtype": layer.dtype_policy.name}
+        if spec.kind in ("Attention", "AdditiveAttention") and getattr(layer, "causal", False):
+            config["causal"] = True
         if spec.kind == "IntegerLookup":
             config["vocabulary"] = layer.get_vocabulary()
         return dict(decode(self._plain(config)))

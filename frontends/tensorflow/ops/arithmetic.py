@@ -42,7 +42,7 @@ def leaky_relu(op: TFOp, b: Builder, x: Value) -> Value:
 
 @tf_op("ApproximateEqual")
 def approximate_equal(op: TFOp, b: Builder, x: Value, y: Value) -> Value:
-    return b.less(b.emit(ops.Abs(b.sub(x, y))), op.attribute("tolerance", 1e-5))
+    return b.binary(ops.LessEqual, b.emit(ops.Abs(b.sub(x, y))), op.attribute("tolerance", 1e-5))
 
 
 @tf_op("AddN")

@@ -92,9 +92,10 @@ def segment_sum(op: TFOp, b: Builder, x: Value, segments: Value, num_segments: V
 def bincount(op: TFOp, b: Builder, x: Value, size: Value, weights: Value) -> Value:
     if not isinstance(weights.type.size, int) and weights.shape != x.shape:
         raise UnsupportedError("the weights must be empty, or have the shape of the input")
-    votes = b.cast(indexing.matches(b, x, op.size(size)), weights.dtype)
-    binary = op.attribute("binary_output", False)
+    hits, binary = indexing.matches(b, x, op.size(size)), op.attribute("binary_output", False)
     if weights.type.size != 0 and not binary:
-        votes = b.mul(votes, b.expand_dims(weights, -1))
+        votes = b.where(hits, b.expand_dims(weights, -1), 0)
+    else:
+        votes = b.cast(hits, weights.dtype)
     counts = b.reduce(ops.ReduceSum, votes, range(x.rank) if op.type == "Bincount" else [-2])
     return b.minimum(counts, 1) if binary else counts

@@ -62,7 +62,7 @@ def linspace(op: TFOp, b: Builder, start: Value, stop: Value, num: Value) -> Val
 
 @tf_op("Reshape")
 def reshape(op: TFOp, b: Builder, x: Value, shape: Value) -> Value:
-    return b.reshape(x, op.sizes(shape))
+    return movement.reshape(b, x, shape, op.size)
 
 
 @tf_op("ExpandDims")

@@ -104,6 +104,8 @@ def pool(
 
 @tf_op("MaxPoolWithArgmax")
 def pool_with_positions(op: TFOp, b: Builder, x: Value) -> list[Value]:
+    if not x.dtype.is_float:
+        raise UnsupportedError("it is supported on floats only; cast its input")
     kernel, sweep = _spatial(op, "ksize", "NHWC"), _sweep(op, x)
     counted = x.shape if op.attribute("include_batch_in_index", False) else (1, *x.shape[1:])
     numbers = b.reshape(b.emit(ops.Range(dims.product(counted))), counted)
@@ -121,6 +123,8 @@ def extract_image_patches(op: TFOp, b: Builder, images: Value) -> Value:
 
 @tf_op("Dilation2D")
 def morphological_dilation(op: TFOp, b: Builder, x: Value, filter: Value) -> Value:
+    if not x.dtype.is_float:
+        raise UnsupportedError("it is supported on floats only; cast its input")
     sweep, rows = _sweep(op, x, "rates"), b.reshape(filter, (-1, filter.shape[-1]))
     kernel = [window.kernel for window in sweep.windows(filter.shape)]
     cells = windows.taps(b, x, kernel, sweep, float(np.finfo(x.dtype.numpy).min))
