@@ -7,8 +7,8 @@ SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 HUB = $(VENV)/keras-hub
 HUB_PYTHON = PYTHONPATH=$(abspath $(HUB)) $(BIN)/python
 
-.PHONY: test-keras-hub test-keras-hub-backbones benchmark-keras-hub
-.PHONY: demo test lint
+.PHONY: test-keras-hub test-keras-hub-backbones benchmark-keras-hub sweep
+.PHONY: demo test lint sweep
 
 demo: $(VENV)/.demo
 	-$(BIN)/irgraph runtime install caffe2
@@ -34,6 +34,10 @@ benchmark-keras-hub: $(HUB)/.installed
 	$(BIN)/pip install --quiet huggingface_hub
 	$(HUB_PYTHON) -m benchmarks.minilm
 	$(HUB_PYTHON) examples/generate.py
+
+sweep: $(VENV)/.dev
+	$(BIN)/irgraph runtime install caffe2
+	IRGRAPH_SWEEP=all $(BIN)/python -m pytest -n auto --maxprocesses 4 tests/sweep $(PYTEST_FLAGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

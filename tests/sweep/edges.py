@@ -62,6 +62,9 @@ def mismatches(load, samples, dtype):
             run = _runner(graph, target)
         except irgraph.UnsupportedError:
             continue
+        except irgraph.IRGraphError as error:
+            yield from ((target, family, _brief(error)) for family in samples)
+            continue
         for family, (inputs, expected) in samples.items():
             try:
                 with np.errstate(all="ignore"):

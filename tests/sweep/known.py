@@ -2,15 +2,51 @@
 
 import re
 
-# The reason, the cases by a pattern, and the families of values.
-DIFFERENCES = []
+ANY = ""
+NOT_FINITE = "huge infinite nan"
+
+# A pattern for the cases, one for the dtypes, and the families of values.
+DIFFERENCES = {
+    "NaN has no place in an order": [
+        ("(?i)argm|top_?k|sort|median|quantile|percentile|max_?pool|dilat|quant", "float", "nan"),
+        ("Sign", "float16", "nan"),
+    ],
+    "a sum overflows sooner or later, by the order and the width in which it is added": [
+        ("(?i)matmul|einsum|dot|conv|moments|layer_norm|standardization", "float", "huge"),
+        (ANY, "float16", "large huge"),
+        (r"ops\.(matmul|vdot|einsum|round|fmod)|\*\*|standardization", "int", "limits"),
+        (r"ops\.(matmul|einsum)", "int8", "nonzero"),
+    ],
+    "NaN and infinity reach other neighbours, or turn into each other": [
+        ("(?i)resize|ScaleAnd|fft|spectrogram|lrn|hsv|complex|patches", "float", NOT_FINITE),
+        ("(?i)scatter|segment|sparsemax|stft|linspace|suppression|bitcast", "float", NOT_FINITE),
+        ("MaxPool: explicit|adaptive_max|gelu", "float", "infinite"),
+    ],
+    "the error is about 1e-7 of the operands, but the result is far smaller": [
+        ("(?i)elu|tanh_shrink", "float", "small"),
+        ("sigmoid|silu|swish|glu|gelu", "float", "low"),
+        ("LSTMBlockCell|HSV", "float", "high"),
+        ("(?i)lrn", "float", "large"),
+    ],
+    "a tie goes the other way": [
+        (r"ops\.argmax|CombinedNonMax|Bitcast|: complex", "float", "ties"),
+        (r"ops\.image\.resize", "int", "ties nonzero limits"),
+    ],
+    "an empty signal is an error": [
+        ("FFT|AudioSpectrogram|Conv2D: one axis", ANY, "empty"),
+    ],
+    "TensorFlow gives NaN for the error function of a huge double": [
+        ("(?i)erf", "float64", "huge infinite"),
+    ],
+}
 
 
-def unexplained(name, mismatches):
+def unexplained(name, dtype, mismatches):
     excused = {
         family
-        for _, pattern, families in DIFFERENCES
-        if re.search(pattern, name)
+        for rules in DIFFERENCES.values()
+        for cases, dtypes, families in rules
+        if re.search(cases, name) and re.search(dtypes, dtype)
         for family in families.split()
     }
     return [(target, family, text) for target, family, text in mismatches if family not in excused]

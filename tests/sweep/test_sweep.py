@@ -42,11 +42,11 @@ def test_tensorflow_op(name, dtype):
     assert found is not None or name not in OF_TENSORFLOW.get(dtype, "").split()
     if dtype == "float32":
         found = (found or []) + (tensorflow_ops.check(CASES[name], dtype, empty=True) or [])
-    assert not unexplained(name, found or [])
+    assert not unexplained(name, dtype, found or [])
 
 
 @pytest.mark.parametrize(("call", "dtype"), share(keras_functions.CALLS, OF_KERAS))
 def test_keras_function(call, dtype):
     found = keras_functions.check(call, dtype)
     assert found is not None or call not in OF_KERAS.get(dtype, [])
-    assert not unexplained(call, found or [])
+    assert not unexplained(call, dtype, found or [])

@@ -43,7 +43,8 @@ _plain(REALS, ops.Floor, ops.Ceil, ops.Round, ops.Sqrt, ops.Exp, ops.Log, ops.Si
 _plain(REALS, ops.Tanh, ops.Relu, ops.Sigmoid)
 _plain(FLOATS, ops.Tan, ops.Asin, ops.Acos, ops.Atan, ops.Sinh, ops.Cosh, ops.Erf)
 _plain(FLOATS, ops.LeakyRelu, ops.PRelu, ops.Elu, ops.Selu)
-_plain(FLOATS, ops.Softplus, ops.Softsign)
+_plain(FLOATS, ops.Softsign)
+_plain({DType.F32}, ops.Softplus)  # That of float16 overflows.
 _plain(FLOATS, ops.HardSwish, versions=since(14))
 _plain(FLOATS, ops.Mish, versions=since(18))
 
