@@ -68,7 +68,7 @@ OF_KERAS = cases.lines("""
     keras.layers.MelSpectrogram(8, 2, num_mel_bins=3, power_to_db=False)(ops.reshape(x, (-1, 30)))
 """)
 # Keras files hold a subscript as it was typed, and no size that depends on data.
-TENSORFLOW_ONLY = {"strided_key", "true_positions"}
+TENSORFLOW_ONLY = {"reshape", "strided_key", "true_positions"}
 
 
 def public_formulas():
