@@ -31,6 +31,7 @@ class LoadKeywords(TypedDict, total=False):
     tags: str | Sequence[str] | None
     custom_objects: Mapping[str, Any] | None
     kv_cache: bool | None
+    moving_averages: bool | None
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class LoadOptions:
     input_dtypes: Mapping[str, DType] = field(default_factory=dict)
     """Those that `inputs` gave. A frontend takes one where the model does not say."""
     kv_cache: bool = False
+    moving_averages: bool | None = None
+    """Whether to take a checkpoint's averaged weights. None means no, with a warning."""
 
     @classmethod
     def parse(cls, keywords: LoadKeywords) -> LoadOptions:
@@ -70,6 +73,7 @@ class LoadOptions:
             keywords.get("custom_objects") or {},
             {name: dtype for name, (dtype, _) in types.items() if dtype},
             bool(keywords.get("kv_cache")),
+            keywords.get("moving_averages"),
         )
 
     def allow_only(self, names: Iterable[str], what: str) -> None:

@@ -79,6 +79,10 @@ class Frontend(ABC):
         """The tensors by their stored names, for a file that has no graph."""
         raise UnsupportedError(f"{model} has no weights that can be read without its graph")
 
+    def weighted_parts(self, model: Any, options: LoadOptions) -> Iterable[LoadOptions]:
+        """Ever narrower cuts of a model that still hold all its layers with weights."""
+        return ()
+
     def reference(self, model: Any, options: LoadOptions, graph: Graph) -> Reference | None:
         """The source of `graph` on its own framework, if that is here and can open it safely."""
         return None

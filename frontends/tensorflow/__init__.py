@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from irgraph.formats.moving_averages import ADVICE, average_keys
 from irgraph.frontends.common.errors import errors_at
 from irgraph.frontends.tensorflow.files.finding import files_of, find_files
 from irgraph.frontends.tensorflow.model.records import TFModel
@@ -35,17 +38,32 @@ class TensorFlowFrontend(Frontend):
         from irgraph.frontends.tensorflow.walk.lifting import lift
 
         with errors_at(model if isinstance(model, Path) else None):
-            return lift(_open(model, options), options)
+            graph = lift(opened := _open(model, options), options)
+        if opened.averages and options.moving_averages is None:
+            warnings.warn(f"the checkpoint also holds moving averages; {ADVICE}", stacklevel=4)
+        return graph
 
     def describe(self, model: Any, options: LoadOptions) -> ModelInfo:
         from irgraph.frontends.tensorflow.walk.description import describe
 
         files = find_files(model) if isinstance(model, Path) else None
         if files and files.graph is None:
-            count = sum(tensor.size for tensor in self.stored_weights(model).values())
-            return ModelInfo("TensorFlow checkpoint with no graph", parameter_count=count)
-        with errors_at(model if files else None):
-            return describe(_open(model, options), options)
+            stored = self.stored_weights(model)
+            count = sum(tensor.size for tensor in stored.values())
+            info = ModelInfo("TensorFlow checkpoint with no graph", parameter_count=count)
+            averaged = len(average_keys(stored))
+        else:
+            with errors_at(model if files else None):
+                info = describe(opened := _open(model, options), options)
+            averaged = len(opened.averages)
+        facts = {"weights with moving averages": averaged} if averaged else {}
+        return replace(info, metadata={**info.metadata, **facts})
+
+    def weighted_parts(self, model: Any, options: LoadOptions) -> Iterable[LoadOptions]:
+        from irgraph.frontends.tensorflow.walk.weighted_parts import weighted_parts
+
+        with errors_at(model if isinstance(model, Path) else None):
+            return weighted_parts(_open(model, options), options)
 
     def files(self, path: Path) -> Iterable[Path]:
         return files_of(path)

@@ -54,6 +54,12 @@ def _load_keywords(
     kv_cache: Annotated[
         bool, _source("--kv-cache", None, "KerasHub: one decode step, with its key-value cache.")
     ] = False,
+    moving_averages: Annotated[
+        bool | None,
+        _source(
+            "--moving-averages/--no-moving-averages", None, "A checkpoint's averaged (EMA) weights."
+        ),
+    ] = None,
     plugins: Annotated[
         list[str] | None,
         _source("--plugin", "FILE_OR_MODULE", "Import your own converters, passes or stages."),
@@ -67,6 +73,7 @@ def _load_keywords(
         "signature": signature,
         "tags": tags,
         "kv_cache": kv_cache,
+        "moving_averages": moving_averages,
         "plugins": plugins or (),
     }
 
@@ -104,10 +111,14 @@ def _target_keywords(
     fold: Annotated[
         bool, _target("--fold", None, "PyTorch: the folded inference form, not the trainable one.")
     ] = False,
+    blocks: Annotated[
+        bool, _target("--blocks", None, "PyTorch: write each repeated block as one class.")
+    ] = False,
 ) -> dict[str, Any]:
     if level not in (0, 1):
         raise UsageError("the optimisation level is -O0 or -O1")
     chosen = {"opset": opset, "precision": precision, "engine": engine, "fold": fold or None}
+    chosen["blocks"] = blocks or None
     int8 = {"calibration": calibration, "max_error": max_error, "keep_float": keep_float or None}
     given = {name: value for name, value in (chosen | int8).items() if value is not None}
     return {"io_layout": io_layout, "optimize": level > 0, "passes": passes, **given}

@@ -63,6 +63,9 @@ class FeatureOrders:
         labels = image.type.axes
         if flat.rank == 0 or sorted(labels) != sorted(channels_first(max(3, min(image.rank, 5)))):
             return
+        if flat.rank == 2 and not all(isinstance(size, int) for size in image.shape[1:]):
+            self._flatten_free(image, flat)
+            return
         for first in range(1, image.rank - 1):
             if (shuffle := _shuffle(image, first, labels)) is None:
                 continue
@@ -72,6 +75,18 @@ class FeatureOrders:
                 if first > 1 or image in self.tokens:
                     self.uncertain.add(flat)
                 return
+
+    def _flatten_free(self, image: Value, flat: Value) -> None:
+        """With the channels last, the order depends only on how many pixels there are."""
+        features, channels = flat.shape[1], image.shape[-1]
+        if not image.type.axes.endswith("C") or features == channels:
+            return
+        if not (isinstance(features, int) and isinstance(channels, int)) or features % channels:
+            self.uncertain.add(flat)
+            return
+        self.shuffles[flat] = np.arange(features).reshape(-1, channels).T.reshape(-1)
+        if image in self.tokens:
+            self.uncertain.add(flat)
 
     def _unflatten(self, flat: Value, image: Value) -> None:
         shuffle = _shuffle(image, 1, image.type.axes)

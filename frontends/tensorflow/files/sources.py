@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from irgraph.errors import ModelError, UsageError
+from irgraph.formats.moving_averages import average_keys
 from irgraph.frontends.tensorflow.files.checkpoints import Checkpoint
 from irgraph.frontends.tensorflow.files.decoding import Library, decode_graph, decode_shape
 from irgraph.frontends.tensorflow.files.finding import Files, find_files, weights_prefix
@@ -33,7 +35,8 @@ def open_path(model: Path, options: LoadOptions) -> TFModel:
 def open_message(parsed: Parsed, files: Files, options: LoadOptions) -> TFModel:
     kind = _FORMATS[parsed.kind]
     tagged = ["tags"] if kind == "SavedModel" else []
-    options.allow_only([*CUTTING_OPTIONS, "weights", *tagged], f"a TensorFlow {kind}")
+    averaged = ["moving_averages"] if options.weights or files.checkpoint else []
+    options.allow_only([*CUTTING_OPTIONS, "weights", *tagged, *averaged], f"a TensorFlow {kind}")
     meta_graph = parsed.message if kind == "checkpoint" else None
     if kind == "SavedModel":
         meta_graph = _choose_meta_graph(parsed.message.meta_graphs, options.tags)
@@ -56,7 +59,17 @@ def open_message(parsed: Parsed, files: Files, options: LoadOptions) -> TFModel:
     restore_op = "" if meta_graph is None else meta_graph.saver_def.restore_op_name
     restorer = TensorName.parse(restore_op).node
     stored = Checkpoint(model.checkpoint)
-    return replace(model, variables=bind_variables(model.graph, model.library, restorer, stored))
+    bind = partial(bind_variables, model.graph, model.library, restorer)
+    keys = average_keys(stored)
+    variables = bind(stored)
+    averages = bind({key: stored[average] for key, average in keys.items()}) if keys else {}
+    if options.moving_averages and not averages:
+        # A graph that was made for evaluation restores its weights from their averages itself.
+        restored = bind({average: stored[average] for average in keys.values()})
+        if set(restored) <= set(keys.values()):
+            raise ModelError(f"{model.checkpoint} holds no moving averages of the graph's weights")
+    chosen = variables | averages if options.moving_averages else variables
+    return replace(model, variables=chosen, averages=averages)
 
 
 def _format_version(graph_def: Any) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from importlib import import_module
@@ -170,7 +170,10 @@ class _TensorFlowReference:
     def _session(self, part: Any, feeds: dict[str, Any], states: dict[str, Array]) -> Iterator[Any]:
         """A session in which the variables have their stored values, or else those of `states`."""
         tf, checkpoint = self._tf, self._model.checkpoint
-        values = ({} if self._restores else self._variable_values(part)) | states
+        averages = self._model.averages if self._options.moving_averages else {}
+        values = {} if self._restores else self._variable_values(part, averages)
+        values |= {n.name: averages[n.name].tensor.load() for n in part.node if n.name in averages}
+        values |= states
         for node in (node for node in part.node if node.name in values):
             if node.op not in VARIABLE_OPS and node.attr["dtype"].type == tf.resource:
                 _make_variable(tf, node, values[node.name])
@@ -190,13 +193,13 @@ class _TensorFlowReference:
                 session.run(assign(**target, value=tf.constant(array)))
             yield session
 
-    def _variable_values(self, part: Any) -> dict[str, Array]:
+    def _variable_values(self, part: Any, but: Container[str]) -> dict[str, Array]:
         """Where no saver says how to restore them: by name, or what a live function captured."""
         stored = {n.name: v for n in part.node if (v := self._model.variables.get(n.name))}
         if self._model.checkpoint is None:
             return {name: variable.tensor.load() for name, variable in stored.items()}
         reader = self._tf.train.load_checkpoint(str(self._model.checkpoint))
-        return {name: reader.get_tensor(name) for name in stored}
+        return {name: reader.get_tensor(name) for name in stored if name not in but}
 
 
 def _parse(path: Path, message: Any) -> None:

@@ -44,6 +44,8 @@ class TFModel:
     library: Mapping[str, Function]
     variables: Mapping[str, Stored] = field(default_factory=dict)
     """By the name of the graph's node that stands for them."""
+    averages: Mapping[str, Stored] = field(default_factory=dict)
+    """The moving averages that the checkpoint holds of them, whether or not they are used."""
     signatures: Mapping[str, Signature] = field(default_factory=dict)
     signature: Signature | None = None
     """The one that the user chose, or the obvious one."""

@@ -17,7 +17,7 @@ _BOOKKEEPING = re.compile(
 )
 _OPTIMISER = re.compile(r"(Resource)?(Sparse)?Apply\w+")
 _GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
-_APPLIES_WEIGHTS = re.compile(r"\w*(Conv|MatMul|Gather|Einsum|BiasAdd|BatchNorm)\w*")
+APPLIES_WEIGHTS = re.compile(r"\w*(Conv|MatMul|Gather|Einsum|BiasAdd|BatchNorm)\w*")
 _LOOSE_END = re.compile(r"(Ref)?(Switch|Enter|Exit|NextIteration)|_SwitchN|Shape\w*|Size|Rank")
 
 
@@ -42,7 +42,7 @@ def likely_outputs(graph: Function, inputs: Collection[str] = ()) -> Outputs:
         for name, node in graph.nodes.items()
         if not _BOOKKEEPING.fullmatch(node.op) and not _GRADIENT_SCOPE.search(name)
     }
-    computed = _descendants(graph, inputs or entries, forward)
+    computed = descendants(graph, inputs or entries, forward)
     is_training = any(
         _OPTIMISER.fullmatch(node.op) or _GRADIENT_SCOPE.search(name)
         for name, node in graph.nodes.items()
@@ -79,13 +79,13 @@ def _predictions(
 ) -> set[str]:
     """The last tensors of a training graph that need the weights but not the labels."""
     variables = [name for name, node in forward.items() if node.op in VARIABLE_OPS]
-    learned = _descendants(graph, variables, forward)
+    learned = descendants(graph, variables, forward)
     weighted = [
         node
         for name, node in forward.items()
-        if name in learned and _APPLIES_WEIGHTS.fullmatch(node.op)
+        if name in learned and APPLIES_WEIGHTS.fullmatch(node.op)
     ]
-    features = _ancestors(graph, weighted)
+    features = ancestors(graph, weighted)
     # One iterator gives both the features and the labels, so it is tensors that are told apart.
     readers_of_labels = [
         reader.name
@@ -93,25 +93,25 @@ def _predictions(
         for reader in graph.readers[entry]
         if any(tensor.node == entry and tensor not in features for tensor in reader.inputs)
     ]
-    unlabelled = computed - _descendants(graph, readers_of_labels, forward)
+    unlabelled = computed - descendants(graph, readers_of_labels, forward)
     unlabelled = {name for name in unlabelled if graph.op_of(name) not in ("Shape", "Size", "Rank")}
-    kept = _descendants(graph, [node.name for node in weighted], unlabelled)
-    inner = {tensor.node for tensor in _ancestors(graph, [graph.nodes[name] for name in kept])}
+    kept = descendants(graph, [node.name for node in weighted], unlabelled)
+    inner = {tensor.node for tensor in ancestors(graph, [graph.nodes[name] for name in kept])}
     # What only feeds an assignment or a summary, such as a moving average, is not a prediction.
     sinks = [node for name, node in forward.items() if name not in graph.readers]
     losses = [node for name, node in forward.items() if name in computed and name not in unlabelled]
-    wanted = {tensor.node for tensor in _ancestors(graph, losses)} | {node.name for node in sinks}
+    wanted = {tensor.node for tensor in ancestors(graph, losses)} | {node.name for node in sinks}
     return (kept - inner) & wanted
 
 
-def _descendants(graph: Function, roots: Iterable[str], among: Collection[str]) -> set[str]:
+def descendants(graph: Function, roots: Iterable[str], among: Collection[str]) -> set[str]:
     def readers(name: str) -> list[str]:
         return [node.name for node in graph.readers.get(name, ())] if name in among else []
 
     return {name for name in reachable(roots, readers) if name in among}
 
 
-def _ancestors(graph: Function, nodes: Iterable[TFNode]) -> set[TensorName]:
+def ancestors(graph: Function, nodes: Iterable[TFNode]) -> set[TensorName]:
     def inputs(tensor: TensorName) -> Iterable[TensorName]:
         return graph.nodes[tensor.node].inputs if tensor.node in graph.nodes else ()
 

@@ -11,6 +11,7 @@ from typing import Literal, Unpack
 import numpy as np
 
 from irgraph.errors import IRGraphError, ModelError, UnsupportedError, UsageError
+from irgraph.formats.moving_averages import ADVICE
 from irgraph.ir.tensors import Tensor
 from irgraph.loading import Source
 from irgraph.options import LoadKeywords, LoadOptions
@@ -27,6 +28,8 @@ from irgraph.porting.weights.rules_file import read_rules
 from irgraph.porting.weights.table import Row, WeightTable
 from irgraph.porting.weights.training_state import moving_averages, training_state
 from irgraph.porting.weights.writers import writer_for
+
+_FOR_NAMES = ("weights", "moving_averages")
 
 
 def export_weights(
@@ -68,33 +71,61 @@ class _Contents:
     averages: Mapping[str, str] = field(default_factory=dict)
     """The stored names of the tensors that stand in for others."""
     why_no_graph: str = ""
+    remark: str = ""
 
 
 def _read(source: Source, rules: Rules) -> _Contents:
+    options = source.options
     if rules.moving_averages:
-        return _averaged(source, rules)
+        if options.moving_averages is False:
+            raise UsageError(f"{rules.origin} asks for moving averages, and the options do not")
+        options.allow_only(_FOR_NAMES, "moving averages, which are read without the graph")
+        return _averaged(source, rules.origin, "moving averages are no part of a graph")
     try:
         return _Contents(by_graph.entries_of(source.lift()))
     except (ModelError, UnsupportedError) as error:
-        if source.options != LoadOptions():  # The user has asked for something of the graph.
-            raise
+        why = str(error).partition("\n")[0].partition(";")[0].rstrip(":")
+        # Options that ask something of the graph cannot be met by names.
+        has_no_cut = replace(options, moving_averages=None) == LoadOptions()
+        if has_no_cut and (stored := _stored_weights(source)) is not None:
+            if options.moving_averages:
+                return _averaged(source, "the option", why)
+            is_unsaid = options.moving_averages is None and moving_averages(stored)
+            remark = f"The checkpoint also holds moving averages; {ADVICE}." if is_unsaid else ""
+            return replace(_by_names(stored, why), remark=remark)
+        if isinstance(error, UnsupportedError) and (contents := _weighted_part(source)):
+            return contents
+        raise
+
+
+def _stored_weights(source: Source) -> Mapping[str, Tensor] | None:
+    try:
+        return source.frontend.stored_weights(source.model)
+    except IRGraphError:
+        return None
+
+
+def _weighted_part(source: Source) -> _Contents | None:
+    """What cannot be compiled may lie before the first weight, or after the last."""
+    for options in source.frontend.weighted_parts(source.model, source.options):
         try:
-            stored = source.frontend.stored_weights(source.model)
+            graph = replace(source, options=options).lift()
         except IRGraphError:
-            raise error from None
-        return _by_names(stored, str(error).partition("\n")[0].partition(";")[0].rstrip(":"))
+            continue
+        ends = f"from {', '.join(graph.input_names)} to {', '.join(graph.output_names)}"
+        remark = f"The graph was read {ends}; the rest cannot be compiled, and holds no layer."
+        return _Contents(by_graph.entries_of(graph), remark=remark)
+    return None
 
 
-def _averaged(source: Source, rules: Rules) -> _Contents:
-    source.options.allow_only(["weights"], "moving averages, which are read without the graph")
+def _averaged(source: Source, asker: str, why: str) -> _Contents:
     try:
         stored = source.frontend.stored_weights(source.options.weights or source.model)
     except UnsupportedError:
         stored = {}
     if not (averages := moving_averages(stored)):
-        raise PortError(f"{rules.origin} asks for moving averages, but the model holds none")
-    preferred = {name: stored[averages.get(name, name)] for name in stored}
-    contents = _by_names(preferred, "moving averages are no part of a graph")
+        raise PortError(f"{asker} asks for moving averages, but the model holds none")
+    contents = _by_names({name: stored[averages.get(name, name)] for name in stored}, why)
     originals = {average: name for name, average in averages.items()}
     unused = [originals.get(name, name) for name in contents.training_state]
     return replace(contents, training_state=unused, averages=averages)
@@ -131,6 +162,7 @@ def _tabulate(contents: _Contents, rules: Rules, to: str) -> WeightTable:
         for entry, name in zip(entries, rules.rename([e.name for e in entries]), strict=True)
     )
     note = contents.why_no_graph and f"The orders come from the names: {contents.why_no_graph}."
+    note = "\n".join(filter(None, (note, contents.remark)))
     return WeightTable(_distinct(rows), (*dict.fromkeys(left_out), *contents.training_state), note)
 
 

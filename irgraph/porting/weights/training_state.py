@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from irgraph.formats.moving_averages import average_keys
 from irgraph.ir.tensors import Tensor
 
-_AVERAGE = "/ExponentialMovingAverage"
 _BOOKKEEPING = re.compile(
     r"(^|/)(global_step|beta\d_power(_\d+)?|save_counter|optimizer|keras_api/metrics)(/|$)"
     r"|/\.OPTIMIZER_SLOT/"
@@ -23,4 +23,4 @@ def training_state(tensors: Mapping[str, Tensor]) -> list[str]:
 
 def moving_averages(tensors: Mapping[str, Tensor]) -> dict[str, str]:
     """For each weight that has an averaged copy, the copy's name."""
-    return {name: name + _AVERAGE for name in tensors if name + _AVERAGE in tensors}
+    return {name: average for name, average in average_keys(tensors).items() if name in tensors}
