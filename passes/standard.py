@@ -23,6 +23,23 @@ from irgraph.passes.scale_bias import FoldScaleBias
 from irgraph.passes.simplification import Simplify
 
 
+def forming_passes(*, keep_dropout: bool = False, dequantize: bool = False) -> list[Pass]:
+    """The passes that tidy a lifted graph and make one op of each layer. They merge no weights."""
+    return [
+        fold_constants,
+        *([] if keep_dropout else [remove_dropout]),
+        MergeQuantization(),
+        *([StripQuantization()] if dequantize else []),
+        Simplify(),
+        FormLayers(),
+        *RAISING_PASSES,
+        # A raised Conv1D has only now come next to its bias.
+        FormLayers(),
+        BypassConcat(),
+        RaiseRecurrent(),
+    ]
+
+
 def standard_pipeline(
     backend: Backend,
     *,
@@ -38,19 +55,10 @@ def standard_pipeline(
     """
     optimizes = backend.optimize
     folds = optimizes and not trainable
+    forming = forming_passes(keep_dropout=trainable, dequantize=backend.precision == "float32")
     steps: list[tuple[Pass, bool]] = [
         (WidenPrecision(float16=backend.precision in ("float32", "int8")), True),
-        (fold_constants, True),
-        (remove_dropout, not trainable),
-        (MergeQuantization(), True),
-        (StripQuantization(), backend.precision == "float32"),
-        (Simplify(), True),
-        (FormLayers(), True),
-        *((each, True) for each in RAISING_PASSES),
-        # A raised Conv1D has only now come next to its bias.
-        (FormLayers(), True),
-        (BypassConcat(), True),
-        (RaiseRecurrent(), True),
+        *((each, True) for each in forming),
         (raise_batch_norm, not folds),
         (batch_norm_to_scale_bias, folds),
         # Explicit pads tell the next two passes what they may move across.

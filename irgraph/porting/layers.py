@@ -10,15 +10,10 @@ from irgraph.backends.pytorch.layers import TorchLayer, torch_layer
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
-from irgraph.passes.constant_folding import fold_constants
 from irgraph.passes.dead_code import RemoveDeadCode
-from irgraph.passes.dense import FormLayers
-from irgraph.passes.dropout import remove_dropout
 from irgraph.passes.pad_folding import fold_padding
-from irgraph.passes.raise_recurrent import RaiseRecurrent
-from irgraph.passes.raising import RAISING_PASSES
 from irgraph.passes.raising.batch_norm import raise_batch_norm
-from irgraph.passes.simplification import Simplify
+from irgraph.passes.standard import forming_passes
 from irgraph.pipelines import Pipeline
 from irgraph.porting.features import FeatureOrders
 from irgraph.transform.labelling import label_operands
@@ -27,9 +22,7 @@ from irgraph.transform.labelling import label_operands
 def as_layers(lifted: Graph) -> Graph:
     """A copy in which each layer is one op. No weight is folded into another."""
     graph = lifted.copy()
-    tidying = [fold_constants, remove_dropout, Simplify(), FormLayers()]
-    raising = [*RAISING_PASSES, FormLayers(), RaiseRecurrent(), raise_batch_norm, fold_padding]
-    Pipeline([*tidying, *raising, RemoveDeadCode()]).run(graph)
+    Pipeline([*forming_passes(), raise_batch_norm, fold_padding, RemoveDeadCode()]).run(graph)
     label_operands(graph)
     return graph
 
