@@ -110,7 +110,9 @@ class _Matcher:
         unused = [node for node in actual if node not in taken]
         wanted_unused = [node for node in expected if node not in twins]
         if len(actual) != len(expected) or len(unused) != len(wanted_unused):
-            return f"expected {len(expected)} nodes, found {len(actual)}"
+            is_littered = len(unused) > len(wanted_unused)
+            hint = f"; {unused[-1]} is unused, so call remove_dead_code" if is_littered else ""
+            return f"expected {len(expected)} nodes, found {len(actual)}{hint}"
         pending = [(a.result, b.result) for a, b in zip(unused, wanted_unused, strict=True)]
         return self._pair(pending, twins)
 

@@ -73,20 +73,24 @@ def command(
         str | None, _option("Show only the part around this layer.", metavar="LAYER")
     ] = None,
     radius: Annotated[int, typer.Option(min=0, help="How many layers --around reaches.")] = 2,
+    no_types: Annotated[
+        bool, _option("Leave out the types that follow from the inputs, for editing.", "--no-types")
+    ] = False,
 ) -> None:
     """Print the IR: as lifted, after a target's pipeline, or pass by pass."""
     suffix = out.suffix.lstrip(".").lower() if out else ""
     format = format or (Format(suffix) if suffix in list(Format) else Format.TEXT)
     _check_flags(format, out, before, after, after_all, diff, stats)
+    if no_types and format is not Format.TEXT:
+        raise UsageError(f"--no-types and --format {format} cannot be used together")
     load_plugins(source["plugins"])
     pipeline = _pipeline(target, lowering, bool(before or after or after_all or diff or stats))
     if before or after:
         pipeline = Pipeline(pipeline.passes[: pipeline.index(before or after or "") + bool(after)])
     opened = Source.open(model, source.pop("plugins"), cast(LoadKeywords, source))
     graph = opened.lift()
-    steps = stages(
-        graph, pipeline, None if around is None else Neighbourhood(graph, around, radius)
-    )
+    part = None if around is None else Neighbourhood(graph, around, radius)
+    steps = stages(graph, pipeline, part, types=not no_types)
     with protecting(opened.files):
         if after_all:
             _write_each(after_all, steps, format)

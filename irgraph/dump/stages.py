@@ -20,21 +20,22 @@ class Stage:
     graph: Graph
     seconds: float | None
     numbering: Numbering
+    types: bool
 
     def printer(self) -> Printer:
         """A value or tensor has the same number in every stage, so that stages can be diffed."""
-        return Printer(self.graph, self.numbering)
+        return Printer(self.graph, self.numbering, types=self.types)
 
 
 def stages(
-    graph: Graph, pipeline: Pipeline, around: Neighbourhood | None = None
+    graph: Graph, pipeline: Pipeline, around: Neighbourhood | None = None, *, types: bool = True
 ) -> Iterator[Stage]:
     """The graph as lifted, then after each pass. The graph is changed."""
     numbering = Numbering()
 
     def stage(name: str, seconds: float | None) -> Stage:
         shown = graph if around is None else around.excerpt(graph, numbering)
-        return Stage(name, shown, seconds, numbering)
+        return Stage(name, shown, seconds, numbering, types)
 
     yield stage("lifted", None)
     for each in pipeline.passes:

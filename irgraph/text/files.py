@@ -21,10 +21,13 @@ SIDECAR_SUFFIX = ".safetensors"
 _MAX_TEXT_BYTES = 1 << 28
 
 
-def save_ir(graph: Graph, path: str | os.PathLike[str]) -> None:
-    """Write the text form to `path`, and any large constants to `path` + ".safetensors"."""
+def save_ir(graph: Graph, path: str | os.PathLike[str], *, types: bool = True) -> None:
+    """Write the text form to `path`, and any large constants to `path` + ".safetensors".
+
+    Without `types`, those that follow from the inputs are left out, which makes editing easier.
+    """
     file = Path(path)
-    save_printed(file.parent, {file.name: Printer(graph)}, file.name)
+    save_printed(file.parent, {file.name: Printer(graph, types=types)}, file.name)
 
 
 def save_printed(folder: Path, printers: Mapping[str, Printer], weights_stem: str) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from irgraph.ir.dims import FreeSize
 from irgraph.ir.graph import Graph, Node, Origin, Value
-from irgraph.ir.op import Op
+from irgraph.ir.op import Op, result_types
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, TensorType
 from irgraph.text import syntax
@@ -37,7 +37,11 @@ class Numbering:
 class Printer:
     """Writes one graph, which need not be well formed."""
 
-    def __init__(self, graph: Graph, numbering: Numbering | None = None) -> None:
+    def __init__(
+        self, graph: Graph, numbering: Numbering | None = None, *, types: bool = True
+    ) -> None:
+        """Without `types`, a result has none where its operands tell it."""
+        self._types = types
         self.stored: dict[str, Tensor] = {}
         """The tensors that the text refers to but does not hold, by key."""
         self._numbering = numbering or Numbering()
@@ -96,7 +100,10 @@ class Printer:
         return f"return {', '.join(outputs)}".rstrip()
 
     def _statement(self, node: Node) -> str:
-        results = self._declare(node.results)
+        is_typed = self._types or not _follows_from_operands(node)
+        results = (
+            self._declare(node.results) if is_typed else ", ".join(map(self.label, node.results))
+        )
         arguments = ", ".join([*self._operands(node.op), *self._attributes(node)])
         return f"{results} = {node.op.mnemonic}({arguments}){_origin(node.origin)}"
 
@@ -158,6 +165,14 @@ def block(opening: str, statements: Iterable[str]) -> str:
     """A graph's text from its parts."""
     lines = (_INDENT + line for statement in statements for line in statement.split("\n"))
     return "\n".join([opening, *lines, "}"])
+
+
+def _follows_from_operands(node: Node) -> bool:
+    """Labels need not: loading a graph finds them again."""
+    if any(_tensors(node.op.attributes.values())):
+        return False
+    pairs = zip(result_types(node.op), node.results, strict=True)
+    return all((kind.dtype, kind.shape) == (value.dtype, value.shape) for kind, value in pairs)
 
 
 def _tensors(items: Iterable[object]) -> Iterator[Tensor]:

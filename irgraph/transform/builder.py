@@ -52,8 +52,8 @@ class Builder:
     ) -> None:
         self.graph = graph
         self.anchor = anchor
-        self.origin = origin
-        """The source layer of the nodes that are emitted from now on."""
+        self.origin = origin or (anchor.origin if anchor else None)
+        """The source layer of the nodes that are emitted from now on; at first, the anchor's."""
         self.relabel = relabel
 
     def emit(self, op: Op) -> Value:

@@ -158,3 +158,18 @@ def test_passes_lists_descriptions_and_options(cli):
     assert 'options: order="channels_first"' in out
     names = re.findall(r"^\S+", cli("passes", "-t", "onnx", "-O0")[1], re.MULTILINE)
     assert names == list(irgraph.pipeline("onnx", optimize=False))
+
+
+def test_without_types_one_edit_changes_all_later_sizes(dump, network, tmp_path):
+    path = tmp_path / "edited.ir"
+    dump("--no-types", "-o", path)
+    assert str(irgraph.load(path)) == str(irgraph.load(network))
+    path.write_text(path.read_text().replace("strides=[1,1]", "strides=[2,2]", 1))
+    assert irgraph.evaluate(irgraph.load(path), np.ones((1, 8, 6, 3)))[0].shape == (1, 4, 3, 5)
+
+
+def test_every_op_reads_back_without_types(tmp_path):
+    for name, case in CASES.items():
+        irgraph.save_ir(graph := case.graph(), tmp_path / "case.ir", types=False)
+        again = irgraph.parse((tmp_path / "case.ir").read_text())
+        assert [v.shape for v in again.outputs] == [v.shape for v in graph.outputs], name
