@@ -4,6 +4,7 @@
 BUILT_IN = {
     "ir": "irgraph.frontends.ir:IRFrontend",
     "matconvnet": "irgraph.frontends.matconvnet:MatConvNetFrontend",
+    "tflite": "irgraph.frontends.tflite:TFLiteFrontend",
     "keras-hub": "irgraph.frontends.keras.hub:KerasHubFrontend",
     "keras": "irgraph.frontends.keras:KerasFrontend",
     "tensorflow": "irgraph.frontends.tensorflow:TensorFlowFrontend",

@@ -1,0 +1,1 @@
+"""What an operator's converter sees, and the table of converters."""

@@ -1,0 +1,1 @@
+"""A TFLite model as plain records."""

@@ -1,0 +1,72 @@
+"""Operators that pick or place elements by index."""
+
+from __future__ import annotations
+
+from irgraph import ops
+from irgraph.formulas import indexing, linear
+from irgraph.frontends.tflite.convert.converters import Levels, converts, moves
+from irgraph.frontends.tflite.convert.operation import LiteOp
+from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
+
+
+@moves("GATHER")
+def gather(op: LiteOp, b: Builder, x: Value, indices: Value) -> Value:
+    return indexing.gather(b, x, indices, op.options.axis, op.options.batch_dims)
+
+
+@moves("GATHER_ND")
+def gather_nd(op: LiteOp, b: Builder, x: Value, indices: Value) -> Value:
+    return indexing.gather_nd(b, x, indices)
+
+
+@converts("EMBEDDING_LOOKUP", levels=Levels.SHARED)
+def embedding(op: LiteOp, b: Builder, indices: Value, table: Value) -> Value:
+    return indexing.gather(b, table, indices)
+
+
+@converts("ONE_HOT", levels=Levels.STORED)
+def one_hot(op: LiteOp, b: Builder, indices: Value, depth: Value, on: Value, off: Value) -> Value:
+    return indexing.one_hot(b, indices, op.size(depth), on, off, op.options.axis)
+
+
+@converts("WHERE", levels=Levels.STORED)
+def true_positions(op: LiteOp, b: Builder, x: Value) -> Value:
+    return indexing.true_positions(b, x, op.size)
+
+
+@converts("BUCKETIZE")
+def bucketize(op: LiteOp, b: Builder, x: Value) -> Value:
+    wide = x.dtype if x.dtype is DType.F64 else DType.F32
+    return indexing.digitize(b, b.cast(x, wide), b.constant(op.options.boundaries, wide))
+
+
+@converts("SCATTER_ND", levels=Levels.STORED)
+def scatter(op: LiteOp, b: Builder, indices: Value, updates: Value, shape: Value) -> Value:
+    return indexing.scatter_sum(b, indices, updates, op.sizes(shape))
+
+
+@moves("SPARSE_TO_DENSE")
+def sparse_to_dense(
+    op: LiteOp, b: Builder, indices: Value, shape: Value, values: Value, default: Value
+) -> Value:
+    indices = indices if indices.rank == 2 else b.reshape(indices, (indices.type.size, 1))
+    values = b.broadcast_to(values, indices.shape[:1])
+    return indexing.scatter_update(b, b.broadcast_to(default, op.sizes(shape)), indices, values)
+
+
+@converts("SEGMENT_SUM", "UNSORTED_SEGMENT_SUM")
+def segment_sum(op: LiteOp, b: Builder, x: Value, ids: Value, count: Value | None = None) -> Value:
+    count = count or b.add(b.reduce(ops.ReduceMax, b.pad(ids, {0: (1, 0)}, value=-1), [0]), 1)
+    return indexing.segment_sum(b, x, ids, op.size(count))
+
+
+@converts("MATRIX_DIAG", levels=Levels.STORED)
+def diagonal_matrix(op: LiteOp, b: Builder, cells: Value) -> Value:
+    return linear.diagonal_matrix(b, cells, 0, cells.shape[-1], cells.shape[-1], 0)
+
+
+@moves("MATRIX_SET_DIAG")
+def set_diagonal(op: LiteOp, b: Builder, x: Value, cells: Value) -> Value:
+    return linear.diagonal_matrix(b, cells, 0, x.shape[-2], x.shape[-1], x)

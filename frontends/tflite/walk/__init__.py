@@ -1,0 +1,1 @@
+"""From records to a graph. Start reading at `lifting.py`."""

@@ -1,0 +1,58 @@
+"""Rounding to a grid: one that training has found, or one that follows from the data."""
+
+from __future__ import annotations
+
+from irgraph import ops
+from irgraph.errors import UnsupportedError
+from irgraph.ir import dims
+from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
+from irgraph.transform.builder import Builder
+
+_LEAST_STEP = 1e-30
+
+
+def level_count(bits: int, limit: int) -> int:
+    if not 1 < bits <= limit:
+        raise UnsupportedError(f"num_bits must be between 2 and {limit}, not {bits}")
+    return 1 << bits
+
+
+def round_half_up(b: Builder, x: Value) -> Value:
+    return b.emit(ops.Floor(b.add(x, 0.5)))
+
+
+def fake_quant(b: Builder, x: Value, low: Value, high: Value, bits: int, narrow: bool) -> Value:
+    """The range is one for all of x, or one for each cell of its last axis."""
+    first, last = int(narrow), level_count(bits, 16) - 1
+    # The range is nudged until 0 lies on a level. An empty range gives zeros.
+    scale = b.div(b.sub(high, low), last - first)
+    divisor = b.where(b.equal(scale, 0), 1, scale)
+    zero_point = round_half_up(b, b.emit(ops.Clip(b.sub(first, b.div(low, divisor)), first, last)))
+    step, zero = ops.constant_scalar(scale), ops.constant_scalar(zero_point)
+    if step is not None and zero is not None and step > 0:
+        return b.emit(ops.FakeQuant(x, step, int(zero), first, last))
+    level = b.emit(ops.Clip(b.add(round_half_up(b, b.div(x, divisor)), zero_point), first, last))
+    return b.mul(b.sub(level, zero_point), scale)
+
+
+def round_by_rows(b: Builder, x: Value, row_axes: int, symmetric: bool) -> Value:
+    """x on 8-bit grids that are found at run time, one for each cell of its first `row_axes` axes.
+
+    A symmetric grid reaches the largest magnitude with the level 127. The other kind goes from
+    the least to the greatest number, and includes zero.
+    """
+    count = dims.product(x.shape[:row_axes])
+    rows = x if count == 1 or row_axes == 1 else b.reshape(x, (count, *x.shape[row_axes:]))
+    axis, within = (None, range(x.rank)) if count == 1 else (0, range(1, rows.rank))
+    if symmetric:
+        largest = b.reduce(ops.ReduceMax, b.emit(ops.Abs(rows)), within)
+        step = b.maximum(b.div(largest, 127), _LEAST_STEP)
+        zero = b.full(step.shape, 128, DType.U8)
+    else:
+        low = b.minimum(b.reduce(ops.ReduceMin, rows, within), 0)
+        high = b.maximum(b.reduce(ops.ReduceMax, rows, within), 0)
+        step = b.maximum(b.div(b.sub(high, low), 255), _LEAST_STEP)
+        zero = b.cast(b.emit(ops.Round(b.div(b.emit(ops.Neg(low)), step))), DType.U8)
+    levels = b.emit(ops.Quantize(rows, step, zero, axis))
+    return b.reshape(b.emit(ops.Dequantize(levels, step, zero, axis)), x.shape)
