@@ -92,7 +92,6 @@ WRONG_FILES = {
     "HTML page": lambda path: path.write_text("\n<!DOCTYPE html>\n<html></html>"),
     "truncated": lambda path: path.write_bytes(MODEL.read_bytes()[:30_000]),
     "ONNX model": lambda path: irgraph.compile(MODEL, "onnx").save(path),
-    "TensorFlow Lite": lambda path: path.write_bytes(b"\x1c\0\0\0TFL3" + bytes(99)),
     "PyTorch file": lambda path: zipped(path, "archive/data.pkl"),
     "pickle": lambda path: path.write_bytes(pickle.dumps({"weight": [1.0]})),
     "not a .keras file": lambda path: zipped(path, "readme.txt"),

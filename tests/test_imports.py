@@ -35,7 +35,10 @@ UPWARDS = {
     ("ir.graph", "text.printer"): "`str(graph)`",
     ("stages", "passes"): "the default of `Backend.pipeline`",
 }
-NEIGHBOURS = {("frontends.keras", "frontends.tensorflow")}  # It traces live layers.
+NEIGHBOURS = {
+    ("frontends.keras", "frontends.tensorflow"),  # It traces live layers.
+    ("frontends.tflite", "frontends.tensorflow"),  # A Flex operator is a node of TensorFlow's.
+}
 
 
 def imports_of(path):

@@ -10,7 +10,7 @@ from irgraph.errors import ModelError
 from irgraph.formats.text import decode_text
 from irgraph.ir.tensors import MappedFile
 
-_ACCEPTED = "a Keras, TensorFlow or MatConvNet model, or an .ir file"
+_ACCEPTED = "a Keras, TensorFlow, TFLite or MatConvNet model, or an .ir file"
 _HEAD_BYTES = 512
 
 # What a download leaves in the place of a large file.
@@ -108,8 +108,6 @@ def _describe(path: Path) -> str:
 def _foreign_format(path: Path, head: bytes) -> str | None:
     if head.startswith(b"\x93NUMPY"):
         return "a NumPy array"
-    if head[4:8] == b"TFL3":
-        return "a TensorFlow Lite model"
     if head.startswith(b"PK") and b"data.pkl" in head:
         return "a PyTorch file"
     if head[0] == 0x80 and head[1:2] in (b"\x02", b"\x03", b"\x04", b"\x05"):

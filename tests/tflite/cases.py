@@ -574,12 +574,18 @@ def hybrid_cases(flag):
         case(
             f"hybrid FULLY_CONNECTED {rows} {flag}",
             lambda m, n=rows: m.op(
-                "FULLY_CONNECTED", uneven(m, n, 8), hybrid(m, 5, 8, axis=axis), m.w(5), FullyConnected=options
+                "FULLY_CONNECTED",
+                uneven(m, n, 8),
+                hybrid(m, 5, 8, axis=axis),
+                m.w(5),
+                FullyConnected=options,
             ),
         )
     case(
         f"hybrid CONV_2D {flag}",
-        lambda m: m.op("CONV_2D", uneven(m, *IMAGE), hybrid(m, 5, 2, 3, 4, axis=axis), m.w(5), Conv2D=window()),
+        lambda m: m.op(
+            "CONV_2D", uneven(m, *IMAGE), hybrid(m, 5, 2, 3, 4, axis=axis), m.w(5), Conv2D=window()
+        ),
     )
     case(
         f"hybrid BATCH_MATMUL {flag}",
@@ -587,12 +593,27 @@ def hybrid_cases(flag):
     )
     case(
         f"hybrid RNN {flag}",
-        lambda m: m.op("RNN", m.x(2, 3), hybrid(m, 4, 3), hybrid(m, 4, 4), *rnn_weights(m)[2:], RNN=fused(TANH) | options),
+        lambda m: m.op(
+            "RNN",
+            m.x(2, 3),
+            hybrid(m, 4, 3),
+            hybrid(m, 4, 4),
+            *rnn_weights(m)[2:],
+            RNN=fused(TANH) | options,
+        ),
         calls=3,
     )
     case(
         f"hybrid SVDF {flag}",
-        lambda m: m.op("SVDF", m.x(2, 3), hybrid(m, 4, 3), hybrid(m, 4, 2), m.w(4), m.state(2, 8), SVDF=options | {"rank": 1}),
+        lambda m: m.op(
+            "SVDF",
+            m.x(2, 3),
+            hybrid(m, 4, 3),
+            hybrid(m, 4, 2),
+            m.w(4),
+            m.state(2, 8),
+            SVDF=options | {"rank": 1},
+        ),
         calls=3,
     )
     case(f"hybrid LSTM {flag}", lstm, calls=2)
@@ -603,18 +624,34 @@ hybrid_cases(True)
 case(
     "hybrid DEPTHWISE_CONV_2D",
     lambda m: m.op(
-        "DEPTHWISE_CONV_2D", uneven(m, *IMAGE), hybrid(m, 1, 3, 2, 4, axis=3), m.w(4), DepthwiseConv2D=window(depthMultiplier=1)
+        "DEPTHWISE_CONV_2D",
+        uneven(m, *IMAGE),
+        hybrid(m, 1, 3, 2, 4, axis=3),
+        m.w(4),
+        DepthwiseConv2D=window(depthMultiplier=1),
     ),
 )
 case(
     "hybrid TRANSPOSE_CONV",
     lambda m: m.op(
-        "TRANSPOSE_CONV", [2, 14, 6, 3], hybrid(m, 3, 3, 2, 4, axis=0), uneven(m, *IMAGE), m.w(3), to="float32", TransposeConv=window()
+        "TRANSPOSE_CONV",
+        [2, 14, 6, 3],
+        hybrid(m, 3, 3, 2, 4, axis=0),
+        uneven(m, *IMAGE),
+        m.w(3),
+        to="float32",
+        TransposeConv=window(),
     ),
 )
 case(
     "hybrid with weights called uint8",
-    lambda m: m.op("FULLY_CONNECTED", m.x(2, 8), m.w(5, 8, dtype="uint8", grid=(0.01, 0)), m.w(5), FullyConnected={}),
+    lambda m: m.op(
+        "FULLY_CONNECTED",
+        m.x(2, 8),
+        m.w(5, 8, dtype="uint8", grid=(0.01, 0)),
+        m.w(5),
+        FullyConnected={},
+    ),
 )
 
 

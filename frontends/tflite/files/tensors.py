@@ -122,5 +122,6 @@ def _data(
 
 def _unpacked(stored: memoryview, dtype: DType, bits: int) -> Array:
     """The first element is in the lowest bits. Each is moved to the top and back, for its sign."""
-    raised = np.frombuffer(stored, np.uint8)[:, None] << np.arange(8 - bits, -1, -bits, np.uint8)
+    shifts = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+    raised = np.frombuffer(stored, np.uint8)[:, None] << shifts
     return np.asarray(raised.view(dtype.numpy) >> (8 - bits)).reshape(-1)

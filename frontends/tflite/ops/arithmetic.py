@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
 
 from irgraph import ops
@@ -14,7 +15,7 @@ from irgraph.frontends.tflite.files.tensors import COMPLEX_PARTS
 from irgraph.ir.graph import Value
 from irgraph.transform.builder import Builder
 
-_UNARY = {
+_UNARY: dict[str, Callable[[Builder, Value], Value]] = {
     **{name.upper(): UNARY[name] for name in ("abs", "ceil", "cos", "elu", "exp", "floor", "log")},
     **{name.upper(): UNARY[name] for name in ("logical_not", "neg", "relu", "relu6", "round")},
     **{name.upper(): UNARY[name] for name in ("rsqrt", "sign", "sin", "sqrt", "square", "tanh")},

@@ -97,5 +97,5 @@ def local_response_normalization(op: LiteOp, b: Builder, x: Value) -> Value:
 @converts("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", levels=Levels.SHARED)
 def resize(op: LiteOp, b: Builder, x: Value, size: Value) -> Value:
     coordinates = images.coordinates_of(op.options.align_corners, op.options.half_pixel_centers)
-    mode: images.ResizeMode = "linear" if op.type == "RESIZE_BILINEAR" else "nearest"
+    mode = images.RESIZE_METHODS["bilinear" if op.type == "RESIZE_BILINEAR" else "nearest"]
     return images.resize(b, x, op.sizes(size), mode, coordinates)

@@ -37,7 +37,7 @@ def _rnn(
     op: LiteOp, b: Builder, x: Value, weights: Sequence[Any], reverse: bool = False
 ) -> Sequence[Value]:
     """Over NTC data, from the two matrices, the bias and the state."""
-    kernel, recurrent, bias, h = *(b.move_axis(w, 0, -1) for w in weights[:2]), *weights[2:]
+    (kernel, recurrent), (bias, h) = (b.move_axis(w, 0, -1) for w in weights[:2]), weights[2:]
     h = b.reshape(h, [x.shape[0], recurrent.shape[0]])
     if (name := _NAMED_ACTIVATIONS.get(op.options.activation)) and not op.is_hybrid:
         return b.emit_all(ops.RNN(x, kernel, recurrent, bias, h, reverse=reverse, activation=name))

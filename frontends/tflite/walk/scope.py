@@ -94,7 +94,7 @@ class Scope:
         converter = None if handler else find_converter(operator.type)
         if operator.has_unknown_options:
             raise UnsupportedError("it has an option that is newer than this version of irgraph")
-        inputs = [tensor and self.stored(tensor) for tensor in operator.inputs]
+        inputs = [self.stored(tensor) if tensor else None for tensor in operator.inputs]
         with blaming_the_model("its inputs and options do not fit"):
             if converter:
                 return convert(operator, converter, self.b, inputs)
