@@ -67,7 +67,7 @@ class PlaceQuantization(Pass):
         _make_unsigned(graph)
         own = _move_levels, _look_up_levels, _quantize_before_moving, _keep_levels, _drop_clip
         rewrite(graph, [*own, merge_transposes, merge_reshapes])
-        rewrite(graph, [_shield_float_layer])
+        rewrite(graph, [_shield_float_layer, _shield_float_pool])
 
 
 def _make_unsigned(graph: Graph) -> None:
@@ -161,3 +161,11 @@ def _shield_float_layer(op: ops.Convolution | ops.Dense, b: Rewriter) -> Value |
         if isinstance(node.op, ops.Relu | ops.Clip):
             readers += node.result.users
     return None
+
+
+def _shield_float_pool(op: ops.Quantize, b: Rewriter) -> Value | None:
+    """ONNX Runtime would quantise before the pool, and run that with a very slow kernel."""
+    grid, pool = Grid.of(op), op.x.producer(ops.MaxPool)
+    if not (grid and pool) or pool.x.producer(ops.Dequantize):
+        return None
+    return grid.quantize(b, b.maximum(op.x, grid.low))

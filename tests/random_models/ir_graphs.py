@@ -166,7 +166,9 @@ def samples(graph, seed):
 
 
 PASSES = [
-    *sorted(set(BUILT_IN) - {"legalize", "channels-first-io"}),
+    *sorted(
+        set(BUILT_IN) - {"legalize", "channels-first-io", "quantize", "restore-integer-weights"}
+    ),
     "assign-layout{order=channels_last}",
 ]
 

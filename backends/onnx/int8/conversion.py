@@ -27,15 +27,21 @@ from irgraph.transform.dead_code import remove_dead_code
 
 Mode: TypeAlias = Literal["static", "dynamic", "weights"]
 
-# Finding a range at run time costs a little, so it has to halve the noise.
-_DYNAMIC_ADVANTAGE = 2.0
+# Finding a range at run time costs a little, and ties the rows of a batch: it has to gain a bit.
+_DYNAMIC_ADVANTAGE = 4.0
 _LARGEST_BIAS = 2.0**29
 
 
 class Conversion:
-    """`result` is the quantised graph. The given one stays as it is."""
+    """`result` is the quantised graph. The given one stays as it is.
 
-    def __init__(self, graph: Graph, choice: Choice, calibration: Calibration | None) -> None:
+    With `all_static`, no calibrated Dense is dynamic, so that a row's error is that in any batch.
+    """
+
+    def __init__(
+        self, graph: Graph, choice: Choice, calibration: Calibration | None, *, all_static: bool
+    ) -> None:
+        self._all_static = all_static
         self._graph, self._choice = graph, choice
         self._calibration = calibration
         self._ranges = Ranges(graph, choice, calibration) if calibration else None
@@ -197,10 +203,9 @@ class Conversion:
     def _is_static(self, x: Value) -> bool:
         if self._ranges is None:
             return False
-        is_levels = x in self._ranges.writers
-        return (
-            is_levels or self._range(x).noise <= _DYNAMIC_ADVANTAGE * self._profile(x).dynamic_noise
-        )
+        if self._all_static or x in self._ranges.writers:
+            return True
+        return self._range(x).noise <= _DYNAMIC_ADVANTAGE * self._profile(x).dynamic_noise
 
 
 def _array(value: Value) -> Array:

@@ -116,8 +116,9 @@ def _by_phases(b: Builder, op: ops.ConvTranspose, convolve: Convolve) -> Value:
     pads = tuple((taps - 1, taps - 1) for taps, _ in pairs)
     y = b.move_axis(convolve(_conv(op.x, weight, bias, pads)), 1, -1)
     batch, *sizes, _ = y.shape
-    y = b.reshape(y, (batch, *sizes, *op.strides, outputs))
-    y = b.transpose(y, (0, *(a + k * rank for a in range(1, rank + 1) for k in (0, 1)), -1))
+    if max(op.strides) > 1:
+        y = b.reshape(y, (batch, *sizes, *op.strides, outputs))
+        y = b.transpose(y, (0, *(a + k * rank for a in range(1, rank + 1) for k in (0, 1)), -1))
     y = b.reshape(y, (batch, *(n * s for n, s in zip(sizes, op.strides, strict=True)), outputs))
     for at, (cut, size) in enumerate(zip(op.borders()[0], op.infer().shape[2:], strict=True)):
         y = b.narrow(y, 1 + at, cut[0], size)

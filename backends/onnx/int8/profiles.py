@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,7 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.activity import tracked
-from irgraph.backends.onnx.int8.samples import Spool
+from irgraph.backends.onnx.int8.samples import Spool, temporary_file
 from irgraph.ir import dims
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.types import Array, DType
@@ -140,7 +139,7 @@ class Calibration:
 
     def __init__(self, graph: Graph, values: Iterable[Value], samples: Spool, load: Load) -> None:
         self.sizes = sizes_in(graph, samples[0])
-        self._file = tempfile.TemporaryFile(prefix="irgraph-")  # noqa: SIM115
+        self._file = temporary_file(self)
         self._places: dict[Value, tuple[int, int]] = {}
         self._count, self._width = 0, 0
         for value in dict.fromkeys(values):
@@ -151,9 +150,6 @@ class Calibration:
         run = load(self._instrumented(graph))
         self.expected = Spool(self._outputs(run, samples, len(graph.outputs)))
         """The float graph's outputs for each sample."""
-
-    def close(self) -> None:
-        self._file.close()
 
     def profile(self, value: Value) -> Profile:
         start, width = self._places[value]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -15,7 +14,7 @@ from irgraph import ops
 from irgraph.activity import announce, tracked
 from irgraph.backends.onnx.artifact import REPORT_KEY
 from irgraph.backends.onnx.int8 import forms
-from irgraph.backends.onnx.int8.choice import DEPTHWISE_BLOCK, Choice, choose, rounded_values
+from irgraph.backends.onnx.int8.choice import Choice, choose, rounded_values
 from irgraph.backends.onnx.int8.conversion import Conversion
 from irgraph.backends.onnx.int8.profiles import Calibration, Run, sizes_in
 from irgraph.backends.onnx.int8.report import (
@@ -26,6 +25,7 @@ from irgraph.backends.onnx.int8.report import (
     measure,
 )
 from irgraph.backends.onnx.int8.samples import Spool, read_samples
+from irgraph.backends.onnx.int8.timing import BLOCK
 from irgraph.errors import UsageError
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.passes.dense import FormLayers
@@ -75,10 +75,9 @@ class Quantize(Pass):
         if self.calibration is not None and not self._read:
             self._read.append(read_samples(self.calibration, graph))
         rewrite(graph, [_expose_dense, *FormLayers().rules(), *MOVEMENT_RULES])
-        with ExitStack() as stack:
-            search = _Search(graph, set(graph) - _named(graph, self.keep_float), self, stack)
-            trial = search.attempt(()) if self.max_error is None else search.within(self.max_error)
-            report = search.report(trial)
+        search = _Search(graph, set(graph) - _named(graph, self.keep_float), self)
+        trial = search.attempt(()) if self.max_error is None else search.within(self.max_error)
+        report = search.report(trial)
         _overwrite(graph, trial.conversion.result)
         graph.metadata[REPORT_KEY] = json.loads(json.dumps(asdict(report)))
 
@@ -95,7 +94,7 @@ def with_quantization(pipeline: Pipeline, backend: OnnxBackend) -> Pipeline:
     stage = Quantize(backend, backend.calibration, backend.max_error, patterns)
     if backend.calibration is not None and "align-channels" in pipeline:
         pipeline = pipeline.without("align-channels")
-        pipeline = pipeline.insert(AlignChannels(DEPTHWISE_BLOCK), after="assign-layout")
+        pipeline = pipeline.insert(AlignChannels(BLOCK), after="assign-layout")
     return pipeline.insert(stage, before="legalize")
 
 
@@ -152,9 +151,7 @@ class _Trial:
 
 
 class _Search:
-    def __init__(
-        self, graph: Graph, allowed: set[Node], options: Quantize, stack: ExitStack
-    ) -> None:
+    def __init__(self, graph: Graph, allowed: set[Node], options: Quantize) -> None:
         self._graph, self._options, self._samples = graph, options, options.samples
         self._sizes = sizes_in(graph, self._samples[0] if self._samples else None)
         self._fastest = self._choose(allowed)
@@ -163,7 +160,7 @@ class _Search:
         if self._samples:
             values = rounded_values(self._fastest, graph)
             calibration = Calibration(graph, values, self._samples, options.load)
-            self._calibration = stack.enter_context(closing(calibration))
+            self._calibration = calibration
             self._measured = self._samples.spread(None if options.max_error else _MEASURED_SAMPLES)
             # A mask of -inf, for example, has no range.
             wild = {value for value in set(values) if not calibration.profile(value).is_finite}
@@ -174,7 +171,9 @@ class _Search:
     def attempt(self, kept: Sequence[Node]) -> _Trial:
         announce("Quantising")
         choice = self._without(kept) if kept else self._fastest
-        return _Trial(kept, Conversion(self._graph, choice, self._calibration), self._measure)
+        is_bounded = self._options.max_error is not None
+        conversion = Conversion(self._graph, choice, self._calibration, all_static=is_bounded)
+        return _Trial(kept, conversion, self._measure)
 
     def within(self, bound: float) -> _Trial:
         """Return the worst layers to float, twice as many each time; then spare what can be."""

@@ -6,6 +6,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from io import BufferedRandom
 from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
@@ -21,12 +22,18 @@ from irgraph.ir.types import Array
 from irgraph.transform.specialising import is_batch
 
 
+def temporary_file(owner: object) -> BufferedRandom:
+    """A file that lasts as long as its owner."""
+    file = tempfile.TemporaryFile(prefix="irgraph-")  # noqa: SIM115
+    weakref.finalize(owner, file.close)
+    return file
+
+
 class Spool:
     """Lists of arrays in a temporary file, so that memory does not grow with their number."""
 
     def __init__(self, records: Iterable[Sequence[Array]]) -> None:
-        self._file = tempfile.TemporaryFile(prefix="irgraph-")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._file = temporary_file(self)
         self._starts: list[int] = []
         for record in records:
             self._starts.append(self._file.tell())
@@ -123,6 +130,8 @@ def _arrays(batch: Any, graph: Graph) -> list[Array]:
 def _split(batch: Sequence[Array | StoredArray], graph: Graph) -> Iterator[list[Array]]:
     """An input that holds a single sample serves for all."""
     counts = [_count(*pair, graph) for pair in zip(graph.inputs, batch, strict=True)]
+    if len(set(counts) - {1}) > 1 and len({v.shape[:1] for v in graph.inputs}) == len(counts):
+        counts = [1] * len(counts)  # The first axes are unrelated, so they are no batch.
     if len(set(counts) - {1}) > 1:
         sizes = dict(zip(graph.input_names, counts, strict=True))
         raise RunError(f"the inputs have different numbers of samples: {sizes}")

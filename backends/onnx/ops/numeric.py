@@ -26,7 +26,12 @@ def filled(e: Emitter, shape: Shape, number: float, dtype: DType) -> Wire:
 
 @emits(ops.Dense, dtypes=REALS, when=lambda op: op.x.rank == 2)
 def _dense(op: ops.Dense, e: Emitter) -> Wire:
-    return e.op("Gemm", op.x, op.weight, op.bias, transB=op.weight_layout == "OI")
+    product = e.op("Gemm", op.x, op.weight, op.bias, transB=op.weight_layout == "OI")
+    reads_levels = op.x.producer(ops.Dequantize) and op.weight.producer(ops.Dequantize)
+    if reads_levels and any(isinstance(user.op, ops.Unary) for user in e.node.result.users):
+        # ONNX Runtime would fuse the activation, and then no longer find its integer kernel.
+        return e.op("Flatten", product)
+    return product
 
 
 def _is_exact_in_doubles(op: ops.ReduceSum) -> bool:

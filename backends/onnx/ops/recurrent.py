@@ -45,6 +45,8 @@ def _biases(op: ops.Recurrent) -> tuple[Value | None, Value | None]:
 
 def is_native(op: ops.Recurrent) -> bool:
     fixed = ops.all_constant(op.weight, op.recurrent_weight, *_biases(op))
+    if isinstance(op, ops.DynamicLSTM):
+        fixed = fixed and ops.all_constant(op.scale, op.recurrent_scale)
     return fixed and set(op.activations) <= set(_ACTIVATIONS)
 
 
