@@ -52,6 +52,21 @@ def test_one_shape_serves_the_ids_and_their_mask(bert):
     assert [value.shape for value in graph.inputs] == [(1, 9)] * 3
 
 
+def test_a_cut_keeps_only_the_inputs_that_it_needs(bert):
+    graph = irgraph.load(bert[0], inputs="embeddings_layer_norm=?,sequence,24")
+    assert graph.input_names == ("embeddings_layer_norm", "padding_mask")
+
+
+@pytest.mark.parametrize("is_opened", [False, True])
+def test_a_head_of_the_user_on_a_backbone(bert, is_opened, tmp_path):
+    inputs = bert[0].input
+    pooled = (bert[0].output if is_opened else bert[0](inputs))["pooled_output"]
+    model = keras.Model(inputs, keras.layers.Dense(3)(pooled))
+    model.save(tmp_path / "m.keras")
+    inputs, expected = samples_for(model)[1]
+    assert_close(irgraph.compile(tmp_path / "m.keras", "onnx").run(*inputs), expected)
+
+
 def test_a_file_of_keras_nlp(bert, tmp_path):
     old = {"module": "keras_nlp.models.bert.bert_backbone", "registered_name": "keras_nlp>Bert"}
     inputs, expected = samples_for(bert[0])[0]

@@ -35,7 +35,7 @@ class Forward:
         self._class_name = type(source.model).__name__
         self._model, self._remaining = source.preprocessing.applied_to(source.model)
         self._options = replace(options, inputs=_with_named_sizes(self._model, options))
-        # Named only for their sizes. The outputs that the user selects may not need them.
+        # Named only for their sizes. The part that the user selects may not need them.
         self._optional = self._options.inputs.keys() - options.inputs.keys()
 
     def lift(self) -> Graph:
@@ -44,7 +44,7 @@ class Forward:
             graph = KerasFrontend().load(self._model, self._options)
         else:
             graph = lift(replace(records, location=self._location), self._options, trace_layer)
-        if self._options.outputs:
+        if self._options.outputs or self._options.inputs.keys() - _input_keys(self._model):
             self._drop_unread_inputs(graph)
         self._remaining.announce(graph)
         return graph
@@ -72,8 +72,15 @@ class Forward:
                 graph.inputs.remove(value)
 
 
+def _input_keys(model: Any) -> set[str]:
+    inputs = getattr(model, "_inputs_struct", None)
+    return set(inputs) if isinstance(inputs, Mapping) else set()
+
+
 def _length_name(name: str, inputs: Mapping[str, Any]) -> str | None:
     """What the second axis of an input counts, if it is free and KerasHub's names tell."""
+    if name not in inputs:
+        return None
     shape, found = tuple(inputs[name].shape), _PER_TOKEN.fullmatch(name)
     if found and shape == (None, None) and f"{found[1]}token_ids" in inputs:
         return f"{found[1]}sequence"
@@ -83,13 +90,13 @@ def _length_name(name: str, inputs: Mapping[str, Any]) -> str | None:
 def _with_named_sizes(model: Any, options: LoadOptions) -> Mapping[str, ShapeSpec | None]:
     """The user's inputs, then the others. Ids and their mask have one length, and say so."""
     inputs = getattr(model, "_inputs_struct", None)
-    if not isinstance(inputs, Mapping) or not options.inputs.keys() <= inputs.keys():
-        return options.inputs
-    if not all(hasattr(tensor, "shape") for tensor in inputs.values()):
+    if not isinstance(inputs, Mapping) or not all(hasattr(x, "shape") for x in inputs.values()):
         return options.inputs
     shapes = dict(options.inputs)
     for name in sorted(inputs.keys() - options.consts.keys()):
-        shapes.setdefault(name, None)
+        # Beside a cut, an input may be there under the name of its layer.
+        if options.inputs.keys() <= inputs.keys() or _length_name(name, inputs):
+            shapes.setdefault(name, None)
     lengths = {name: length for name in shapes if (length := _length_name(name, inputs))}
     given = {lengths[name]: shape[:2] for name in lengths if (shape := shapes[name])}
     for name, length in lengths.items():

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import os
+import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -15,13 +17,23 @@ from irgraph.frontends.keras.live.safe_loading import is_harmless
 HUB_PREFIXES = tuple(f"{package}>" for package in HUB_PACKAGES)
 """How the names start under which Keras knows what KerasHub registers."""
 
+# BERT's and GPT-2's, which a model names that is put together from the layers of a backbone.
+_ACTIVATIONS = tuple(f"{prefix}gelu_approximate" for prefix in HUB_PREFIXES)
+
+
+class _MissingExtraError(MissingDependencyError, UnsupportedError):
+    """Also a refusal, so that the rest of a model is still listed, and its weights exported."""
+
 
 def import_keras_hub() -> Any:
+    # Whatever keras.json prefers, the classes are only built to be traced by TensorFlow.
+    if "keras" not in sys.modules:
+        os.environ["KERAS_BACKEND"] = "tensorflow"
     try:
         return import_framework("keras_hub")
     except ImportError as error:
         cause = "" if error.name == "keras_hub" else f", which fails to import ({error})"
-        raise MissingDependencyError(
+        raise _MissingExtraError(
             f'a KerasHub model needs keras-hub{cause}: pip install "irgraph[keras-hub]"'
         ) from error
 
@@ -50,7 +62,7 @@ def hub_class(name: str) -> Any:
 
 def vetted(config: Any, supplied: Mapping[str, Any]) -> Any:
     """A copy of a config from which Keras builds only its own, KerasHub's and supplied classes."""
-    if isinstance(config, str) and config.startswith(HUB_PREFIXES):
+    if isinstance(config, str) and config.startswith(HUB_PREFIXES) and config not in _ACTIVATIONS:
         hub_class(config)  # Keras looks a bare name up among all that is registered.
     if isinstance(config, list | tuple):
         return type(config)(vetted(item, supplied) for item in config)
@@ -67,6 +79,8 @@ def vetted(config: Any, supplied: Mapping[str, Any]) -> Any:
 def _identity(entry: dict[str, Any], supplied: Mapping[str, Any]) -> dict[str, str]:
     """Where KerasHub keeps the class today. Nothing for another's class that is safe to build."""
     kind = str(entry["class_name"])
+    if kind == "function" and entry.get("config") in _ACTIVATIONS:
+        return {"module": "builtins", "config": _ACTIVATIONS[0], "registered_name": "function"}
     if is_hub_module(entry.get("module")) and kind not in supplied:
         cls = hub_class(str(entry.get("config")) if kind == "function" else kind)
         name = cls.__name__
