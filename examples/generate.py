@@ -1,7 +1,7 @@
 """Generate text with distilgpt2 on ONNX Runtime, with and without a key-value cache.
 
     pip install "irgraph[keras-hub,onnx]" huggingface_hub "tokenizers<1"
-    python examples/generate.py "The best way to learn a language is"
+    python examples/generate.py "The meaning of life is not"
 
 It downloads the model (350 MB), and checks the tokens against KerasHub's own greedy search.
 """
@@ -47,7 +47,7 @@ def generate_with_keras_hub(model, prompt):
     return model.generate(inputs, stop_token_ids=None)["token_ids"][0].tolist()
 
 
-def main(text="The best way to learn a language is"):
+def main(text="The meaning of life is not"):
     preset = "hf://distilbert/distilgpt2"
     tokenizer = keras_hub.models.GPT2Tokenizer.from_preset(preset)
     model = keras_hub.models.GPT2CausalLM.from_preset(preset, preprocessor=None)
@@ -62,9 +62,11 @@ def main(text="The best way to learn a language is"):
         tokens = generate(compiled, prompt)  # The first run also loads the model.
         if tokens != expected:
             sys.exit(f"{label}, the tokens are not those of KerasHub")
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         generate(compiled, prompt)
-        print(f"{label}: {NEW_TOKENS / (time.perf_counter() - start):.1f} tokens a second")
+        rate = NEW_TOKENS / (time.perf_counter() - start)
+        cost = 1000 * (time.process_time() - cpu_start) / NEW_TOKENS
+        print(f"{label}: {rate:.1f} tokens a second, {cost:.0f} ms of CPU time each")
     print(f"The same tokens as KerasHub's greedy search:\n\n{tokenizer.detokenize(expected)}")
 
 

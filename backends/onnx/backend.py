@@ -59,9 +59,9 @@ class OnnxBackend(Backend):
         return TABLE.objection(op, self.opset or _NEWEST_DEFAULT)
 
     def lowerings(self) -> Iterable[RuleFunction]:
-        fusable = transformers.attention_as_exported, transformers.rms_norm_with_power
+        fused = transformers.lowerings(self.opset or _NEWEST_DEFAULT)
         own = lowerings.exact_integer_reduction, lowerings.fourier_as_products
-        return [TABLE.widen, *fusable, *own]
+        return [TABLE.widen, *fused, *own]
 
     def pipeline(self) -> Sequence[Pass]:
         pipeline = Pipeline(standard_pipeline(self, extra=LESS_WORK if self.optimize else ()))

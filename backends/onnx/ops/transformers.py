@@ -8,25 +8,19 @@ from irgraph.backends.onnx.ops.numeric import filled
 from irgraph.backends.onnx.schema import Wire
 from irgraph.backends.onnx.table import emits, since
 from irgraph.ir.dims import Shape
-from irgraph.ir.graph import Value
 
 FIRST_OPSET = 23
 
 
-def _expanded(e: Emitter, x: Value, shape: Shape) -> Wire:
-    return e[x] if x.shape == shape else e.op("Expand", x, e.sizes.vector(shape))
+def _is_standard(op: ops.Attention) -> bool:
+    """ONNX Runtime broadcasts a bias over the batch and the heads only."""
+    is_whole = op.bias is None or op.bias.shape[2:] == (op.query.shape[2], op.key.shape[2])
+    return is_whole and op.query.shape[0] == op.key.shape[0] == op.value.shape[0] and op.scale > 0
 
 
-def _has_one_batch(op: ops.Attention) -> bool:
-    return op.query.shape[0] == op.key.shape[0] == op.value.shape[0] and op.scale > 0
-
-
-@emits(ops.Attention, when=_has_one_batch, versions=since(FIRST_OPSET))
+@emits(ops.Attention, when=_is_standard, versions=since(FIRST_OPSET))
 def _attention(op: ops.Attention, e: Emitter) -> Wire:
-    # ONNX Runtime broadcasts a bias over the batch and the heads only.
-    cells = op.query.shape[2], op.key.shape[2]
-    bias = op.bias and _expanded(e, op.bias, (*op.bias.shape[:2], *cells))
-    return e.op("Attention", op.query, op.key, op.value, bias, scale=float(op.scale))
+    return e.op("Attention", op.query, op.key, op.value, op.bias, scale=float(op.scale))
 
 
 @emits(
@@ -39,22 +33,25 @@ def _rms_norm(op: ops.RMSNorm, e: Emitter) -> Wire:
     return e.op("RMSNormalization", op.x, scale, axis=-1, epsilon=float(op.epsilon))
 
 
+def table_shapes(op: ops.Rotary) -> dict[int, Shape]:
+    """By the axis of the heads. ONNX wants angles for each token, and gives them to all heads."""
+    axes = (axis for axis in (2, 1) if op.x.rank == 4 and isinstance(op.x.shape[axis], int))
+    return {
+        axis: op.x.type.with_sizes({axis: 1, 3: op.x.shape[3] // 2}).shape
+        for axis in axes
+        if op.cos.shape[axis] == op.sin.shape[axis] == 1
+    }
+
+
 def _heads_axis(op: ops.Rotary) -> int | None:
-    """ONNX gives all heads of a token the same angles."""
-    if op.x.rank != 4 or op.cos.shape != op.sin.shape or 2 * op.cos.shape[3] != op.x.shape[3]:
-        return None
-    fitting = (axis for axis in (2, 1) if op.cos.shape[axis] == 1)
-    return next((axis for axis in fitting if isinstance(op.x.shape[axis], int)), None)
+    shapes = table_shapes(op).items()
+    return next((axis for axis, shape in shapes if op.cos.shape == op.sin.shape == shape), None)
 
 
 @emits(ops.Rotary, when=_heads_axis, versions=since(FIRST_OPSET))
 def _rotary(op: ops.Rotary, e: Emitter) -> Wire:
     axis, shape = _heads_axis(op) or 0, op.x.shape
-    per_token = op.x.type.with_sizes({axis: 1, 3: op.cos.shape[3]}).shape
-    tables = [
-        e.op("Squeeze", _expanded(e, table, per_token), e.integers([axis]))
-        for table in (op.cos, op.sin)
-    ]
+    tables = [e.squeeze(table, axis) for table in (op.cos, op.sin)]
     if axis == 1:
         return e.op("RotaryEmbedding", op.x, *tables)
     batch, length, heads, size = shape
