@@ -19,6 +19,7 @@ class Simplify(RewritePass):
             _drop_neutral_operand,
             _drop_idle_cast,
             _choose_known_branch,
+            _inline_known_branch,
             _expand_small_power,
             _bound_to_clip,
             _merge_clips,
@@ -62,6 +63,24 @@ def _choose_known_branch(op: ops.Where, b: Rewriter) -> Value | None:
     if condition is None or condition.any() != condition.all():
         return None
     return b.broadcast_to(op.x if condition.all() else op.y, b.result.shape)
+
+
+def _inline_known_branch(op: ops.If, b: Rewriter) -> list[Value] | None:
+    if (condition := ops.constant_scalar(op.condition)) is None:
+        return None
+    body, captures = op.branches[0 if condition else 1]
+    twins = dict(zip(body.inputs, captures, strict=True))
+    b.relabel = True
+    for node in body:
+        b.origin = node.origin
+        results = b.emit_all(node.op.map_operands(twins.__getitem__))
+        twins.update(zip(node.results, results, strict=True))
+    # What follows knows the sizes of the results by the op's symbols.
+    pairs = list(zip(op.shapes, body.outputs, strict=True))
+    sizes = {str(n): size for shape, y in pairs for n, size in zip(shape, y.shape, strict=True)}
+    for name in op.symbols:
+        b.emit(ops.BindSize(b.sizes(sizes[name]), name))
+    return [b.reshape(twins[y], shape) for shape, y in pairs]
 
 
 def _expand_small_power(op: ops.Pow, b: Rewriter) -> Value | None:

@@ -65,7 +65,9 @@ def _drop_unread(program: Program) -> None:
         kept = []
         for statement in reversed(block.statements):
             is_needed = not statement.targets or any(reads[name] for name in statement.targets)
-            if is_needed or statement.kind != "plain" or statement.depth:
+            # Under a header only sizes go, so that something is always left there.
+            is_size = all(program.variables[name].annotation == "int" for name in statement.targets)
+            if is_needed or statement.kind != "plain" or (statement.depth and not is_size):
                 kept.append(statement)
             else:
                 reads.subtract(statement.reads)

@@ -78,6 +78,23 @@ def test_a_known_condition_leaves_no_op():
     assert not graph.count_ops()
 
 
+@pytest.mark.parametrize("rows", [2, 3])
+def test_sizes_that_are_given_later_decide_a_branch(rows, tmp_path):
+    def make(b, x, flag):
+        def doubled(body):
+            return [body.concat([x, x], 0)]
+
+        (y,) = b.cond(b.less(2, b.sizes(N)), doubled, lambda e: [e.mul(x, 3)])
+        return [b.reshape(y, [y.type.size])]
+
+    irgraph.save_ir(built(make), tmp_path / "model.ir")
+    x = np.resize(X, (rows, 3))
+    expected = (np.tile(x, (2, 1)) if rows > 2 else x * 3).ravel()
+    sizes = {"x": [rows, 3], "flag": []}
+    results = check_targets(tmp_path / "model.ir", [([x, True], [expected])], inputs=sizes)
+    assert not any(result.graph.count_ops()["if"] for result in results.values())
+
+
 def test_an_endless_loop_on_constants_compiles():
     def make(b, x, flag):
         start = [b.constant(1.0)]

@@ -88,13 +88,30 @@ def test_behind_a_control_edge(tmp_path, place, frames):
         opened.run(variable.initializer)
         prefix = v1.train.Saver().save(opened, str(tmp_path / "model"))
         calls = [([X, each], [opened.run(y, {x: X, on: each})]) for each in SWITCHES]
-    if frames and "while" in place:
-        with pytest.raises(irgraph.UnsupportedError, match="inside a loop of TensorFlow 1"):
-            irgraph.load(prefix, outputs="y")
-    else:
-        check_calls(prefix, calls, ["v"], outputs="y")
+    check_calls(prefix, calls, ["v"], outputs="y")
     graph = irgraph.load(prefix, outputs="y", consts={"on": False})
     assert_close(irgraph.evaluate(graph, X), [2 * X])
+
+
+@pytest.mark.parametrize("use_resource", [True, False])
+def test_the_loops_of_tensorflow_1_see_what_was_assigned_before_and_in_them(tmp_path, use_resource):
+    def turns(step, start):
+        return tf.while_loop(lambda i, _: i < 2, step, (0, start), parallel_iterations=1)[1]
+
+    def inner(i, y):
+        with tf.control_dependencies([v1.assign_sub(variable, y * 0.25)]):
+            return i + tf.size(y) // 3, y + variable.read_value()
+
+    with session() as opened:
+        x = v1.placeholder(tf.float32, [3], "x")
+        variable = v1.get_variable("v", initializer=X, use_resource=use_resource)
+        with tf.control_dependencies([v1.assign_add(variable, tf.sin(x))]):
+            y = turns(lambda i, y: (i + 1, y * variable.read_value()), x)
+        y = tf.identity(turns(lambda i, y: (i + 1, turns(inner, y)), y), "y")
+        opened.run(variable.initializer)
+        prefix = v1.train.Saver().save(opened, str(tmp_path / "model"))
+        calls = [([X], [opened.run(y, {x: X})]) for _ in range(3)]
+    check_calls(prefix, calls, ["v"], outputs="y")
 
 
 def test_reference_variables_change_only_for_outputs_that_wait_for_them(tmp_path):

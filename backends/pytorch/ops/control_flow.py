@@ -31,8 +31,8 @@ def _if(op: ops.If, e: Emitter) -> None:
     needs=f"at most {_DEEPEST_LOOP} loops inside one another",
 )
 def _while(op: ops.While, e: Emitter) -> None:
-    states = _start_states(e, op.states, op.body.inputs)
     running = e.step(e[op.running], e.part("running"))
+    states = _start_states(e, op.states, op.body.inputs)
     with e.indented("while", running):
         _assign(e, [running, *states], e.inline(op.body, op.captures))
 

@@ -9,7 +9,7 @@ from irgraph.errors import ModelError
 from irgraph.frontends.tensorflow.control_flow.frames import SourceLoop, read_frame, read_while
 from irgraph.frontends.tensorflow.control_flow.scans import run_as_scan
 from irgraph.frontends.tensorflow.control_flow.whiles import run_as_while
-from irgraph.frontends.tensorflow.model.gates import ENTER_OPS, SWITCH_OPS
+from irgraph.frontends.tensorflow.model.gates import ENTER_OPS, EXIT_OPS, SWITCH_OPS
 from irgraph.frontends.tensorflow.model.nodes import TFNode
 from irgraph.frontends.tensorflow.scopes.calls import WHILE_OPS
 from irgraph.frontends.tensorflow.scopes.scope import (
@@ -81,6 +81,6 @@ def _boundary(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
 
 ROUTES: dict[str, Route] = {
     **dict.fromkeys(WHILE_OPS, _while),
-    **dict.fromkeys(("Exit", "RefExit"), _exit),
+    **dict.fromkeys(EXIT_OPS, _exit),
     **dict.fromkeys(("_Arg", *ENTER_OPS), _boundary),
 }

@@ -16,6 +16,7 @@ from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNod
 SWITCH_OPS = ("Switch", "RefSwitch", "_SwitchN")
 MERGE_OPS = ("Merge", "RefMerge")
 ENTER_OPS = ("Enter", "RefEnter")
+EXIT_OPS = ("Exit", "RefExit")
 
 
 class Gate(NamedTuple):

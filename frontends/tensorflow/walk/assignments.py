@@ -7,7 +7,6 @@ it read that tensor. A function gives back the last tensor of each argument that
 
 from __future__ import annotations
 
-import re
 from collections import ChainMap, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -15,17 +14,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from irgraph.errors import Refusal, UnsupportedError
+from irgraph.frontends.common.errors import blaming_the_model
 from irgraph.frontends.common.traversal import reachable
-from irgraph.frontends.tensorflow.model.gates import (
-    ENTER_OPS,
-    MERGE_OPS,
-    SWITCH_OPS,
-    Gates,
-    is_back_edge,
-    is_branch_switch,
-)
-from irgraph.frontends.tensorflow.model.nodes import VARIABLE_OPS, Function, TensorName, TFNode
+from irgraph.frontends.tensorflow.model.gates import EXIT_OPS, is_back_edge
+from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import TFModel
 from irgraph.frontends.tensorflow.scopes.calls import (
     CONDITIONAL_OPS,
@@ -35,18 +27,13 @@ from irgraph.frontends.tensorflow.scopes.calls import (
     find_function,
 )
 from irgraph.frontends.tensorflow.scopes.scope import Walk
+from irgraph.frontends.tensorflow.walk.versions import WRITE, Versions
 from irgraph.ir.tensors import Tensor
 
 REFUSED_OP = "_Refused"
 """Stands for an assignment that cannot be followed, and has the attributes `node` and `reason`."""
 
-_WRITE = re.compile(
-    r"Assign(?P<whole>|Add|Sub)(VariableOp)?"
-    r"|(Resource)?Scatter(?P<nd>Nd)?(?P<part>Update|Add|Sub|Mul|Div|Min|Max)"
-    r"|(Resource)?(StridedSliceAssign|CountUpTo|(?P<optimizer>(Sparse)?Apply\w+))"
-)
 _ARITHMETIC = {"Add": "AddV2", "Sub": "Sub"}
-_HANDLE_OPS = {*VARIABLE_OPS, "Placeholder", "_Arg"}
 _KERNEL_OPTIONS = ("use_locking", "validate_shape", "dtype", "bad_indices_policy")
 
 
@@ -62,9 +49,10 @@ def without_assignments(walk: Walk, roots: Iterable[str], cuts: Collection[str])
     rewriter = _Rewriter(library, graph, [graph.nodes[n] for n in running if n not in cuts])
     if not rewriter.writes:
         return None
-    rewriter.run()
+    with blaming_the_model("the graph's assignments are malformed"):
+        rewriter.run()
     updates = {
-        name: last for name, last in rewriter.current.items() if name in walk.model.variables
+        name: last for name, last in rewriter.versions.last.items() if name in walk.model.variables
     }
     functions = ChainMap(library.rewritten, cast("dict[str, Function]", walk.model.library))
     return replace(
@@ -89,7 +77,7 @@ class _Library:
             self._rewriters[name] = _Rewriter(self, function, list(function.nodes.values()))
             self._rewriters[name].run()
         rewriter = self._rewriters[name]
-        handles = (rewriter.function.nodes[handle] for handle in rewriter.current)
+        handles = (rewriter.function.nodes[handle] for handle in rewriter.versions.last)
         return {node.attributes["index"] for node in handles if node.op == "_Arg"}
 
     def result_count(self, name: str) -> int:
@@ -101,7 +89,7 @@ class _Library:
         handles = list(rewriter.function.nodes)  # A function's arguments are its first nodes.
         returns = list(rewriter.function.returns)
         for index in arguments:
-            last = rewriter.current.get(handles[index], TensorName(handles[index]))
+            last = rewriter.versions.last.get(handles[index], TensorName(handles[index]))
             returns[slice(index, index + 1) if in_place else slice(len(returns), None)] = [last]
         new_name = f"{name} {len(self.rewritten)}"
         self.rewritten[new_name] = Function(new_name, rewriter.nodes, tuple(returns))
@@ -113,45 +101,39 @@ class _Rewriter:
 
     def __init__(self, library: _Library, function: Function, running: Sequence[TFNode]) -> None:
         self.function = function
-        self.nodes = dict(function.nodes)
-        self.current: dict[str, TensorName] = {}
-        """For the handle of each variable that has been assigned so far, what it holds."""
-        self.writes = {n: inputs for n in running if (inputs := self._assigned_inputs(library, n))}
+        self.versions = Versions(function)
+        self.nodes = self.versions.nodes
         self._library = library
         self._running = running
-        self._gates = Gates(function)
+        self.writes = {node: inputs for node in running if (inputs := self._assigned_inputs(node))}
 
     def run(self) -> None:
+        for node, inputs in self.writes.items():
+            for index in inputs:
+                self.versions.expect(node, node.inputs[index])
         for node in self._in_running_order() if self.writes else ():
-            inputs = tuple(map(self._now, node.inputs))
-            self.nodes[node.name] = rewired = replace(node, inputs=inputs)
-            if node not in self.writes:
-                continue
-            results = (
-                self._call(rewired, self.writes[node]) if self._library.callees(node) else None
-            )
-            for index, new in zip(
-                self.writes[node], results or self._assign(rewired, self.writes[node]), strict=True
-            ):
-                self._note(node, node.inputs[index], new)
+            rewired = replace(node, inputs=tuple(map(self.versions.read, node.inputs)))
+            self.nodes[node.name] = rewired
+            if inputs := self.writes.get(node, []):
+                convert = self._call if self._library.callees(node) else self._assign
+                for index, new in zip(inputs, convert(rewired, inputs), strict=True):
+                    self.versions.write(node, node.inputs[index], new)
 
-    def _assigned_inputs(self, library: _Library, node: TFNode) -> list[int]:
-        if (match := _WRITE.fullmatch(node.op)) and node.inputs:
+    def _assigned_inputs(self, node: TFNode) -> list[int]:
+        if (match := WRITE.fullmatch(node.op)) and node.inputs:
             # An optimizer changes its slots as well.
-            handles = (i for i, t in enumerate(node.inputs) if self._is_handle(self._trail(t)[-1]))
-            return list(handles) if match["optimizer"] else [0]
-        offset = node.op in CONDITIONAL_OPS
-        assigned = (
-            i + offset for name in library.callees(node) for i in library.assigned_arguments(name)
-        )
-        return sorted({index for index in assigned if index < len(node.inputs)})
+            variables = (i for i, each in enumerate(node.inputs) if self.versions.is_variable(each))
+            return list(variables) if match["optimizer"] else [0]
+        arguments = map(self._library.assigned_arguments, self._library.callees(node))
+        inputs = {index + (node.op in CONDITIONAL_OPS) for each in arguments for index in each}
+        return sorted(index for index in inputs if index < len(node.inputs))
 
     def _in_running_order(self) -> Iterator[TFNode]:
         names = {node.name for node in self._running}
         waiting = {}
         followers: dict[str, list[TFNode]] = {name: [] for name in names}
         for node in self._running:
-            sources = {s for s in node.sources if s in names and not is_back_edge(self.function, s)}
+            sources = names.intersection(self._runs_after(node))
             waiting[node] = len(sources)
             for source in sources:
                 followers[source].append(node)
@@ -167,84 +149,22 @@ class _Rewriter:
                 waiting[follower] -= 1
                 ready += [] if waiting[follower] else [follower]
 
-    def _is_handle(self, tensor: TensorName) -> bool:
-        return self.function.op_of(tensor.node) in _HANDLE_OPS
-
-    def _trail(self, tensor: TensorName, *, out_of_loops: bool = True) -> list[TensorName]:
-        """A tensor and those that it is another name for, back to the handle if there is one."""
-        return reachable([tensor], lambda each: self._alias(each, out_of_loops))
-
-    def _alias(self, tensor: TensorName, out_of_loops: bool) -> Sequence[TensorName]:
-        node = self.function.nodes.get(tensor.node)
-        if node is None:
-            return ()
-        if node.op == "IdentityN" or (out_of_loops and node.op in WHILE_OPS):
-            return node.inputs[tensor.port : tensor.port + 1]
-        if out_of_loops and node.op in MERGE_OPS:
-            return [each for each in node.inputs if self.function.op_of(each.node) in ENTER_OPS]
-        is_alias = node.op in ("Identity", "RefIdentity") or _WRITE.fullmatch(node.op)
-        is_door = out_of_loops and node.op in (*ENTER_OPS, *SWITCH_OPS)
-        return (
-            node.inputs[:1]
-            if is_alias or is_door or is_branch_switch(self.function, node.name)
-            else ()
-        )
-
-    def _now(self, tensor: TensorName) -> TensorName:
-        """What an input holds at this point. It enters a branch by the Switch that it did."""
-        *trail, handle = self._trail(tensor, out_of_loops=False) if self.current else [tensor]
-        if handle.node not in self.current:
-            return tensor
-        now = self.current[handle.node]
-        for step in reversed(trail):
-            if (switch := self.function.nodes[step.node]).op in SWITCH_OPS:
-                now = self._add(switch, switch.op, now, switch.inputs[1], **switch.attributes)
-                now = TensorName(now.node, step.port)
-        return now
-
-    def _note(self, node: TFNode, target: TensorName, new: TensorName) -> None:
-        """The variable behind `target` holds `new` from now on, if the node runs at all."""
-        *trail, handle = self._trail(target)
-        if not self._is_handle(handle):
-            refusal = Refusal(str(node), "it cannot be told which variable it assigns")
-            raise UnsupportedError.listing("the model's state cannot be followed", [refusal], "")
-        if any(self.function.op_of(step.node) in ENTER_OPS for step in trail):
-            reason = "a variable cannot be assigned inside a loop of TensorFlow 1"
-            new = self._add(node, REFUSED_OP, node=node, reason=reason)
-        old = self.current.get(handle.node, handle)
-        gates = self._gates.of_node(node.name)
-        for gate in sorted(gates, key=lambda g: (-len(self._gates.of(g.condition)), g)):
-            # A setting such as is_training enters a loop unchanged, and so is known outside too.
-            condition = reachable([gate.condition], self._before_enter)[-1]
-            if self._is_in_loop(condition):
-                continue
-            op = "Switch" if gate.is_boolean else "_SwitchN"
-            taken, others = (
-                self._add(node, op, x, condition, num_outs=gate.ports) for x in (new, old)
-            )
-            ports = (
-                TensorName((taken if p == gate.port else others).node, p) for p in range(gate.ports)
-            )
-            new = self._add(node, "Merge", *ports)
-        self.current[handle.node] = new
-
-    def _before_enter(self, tensor: TensorName) -> list[TensorName]:
-        node = self.function.nodes.get(tensor.node)
-        return [*map(self.function.source_of, node.inputs)] if node and node.op in ENTER_OPS else []
-
-    def _is_in_loop(self, tensor: TensorName) -> bool:
-        def sources(name: str) -> list[str]:
-            node = self.function.nodes.get(name)
-            return [] if node is None or node.op.endswith("Exit") else node.sources
-
-        return any(self.function.op_of(n) in ENTER_OPS for n in reachable([tensor.node], sources))
+    def _runs_after(self, node: TFNode) -> list[str]:
+        """A turn of a loop does not wait for the body, but an Exit waits for all of it."""
+        function = self.function
+        sources = [name for name in node.sources if not is_back_edge(function, name)]
+        if node.op in EXIT_OPS:
+            test = function.nodes[function.source_of(node.inputs[0]).node].inputs[1].node
+            merges = (function.nodes[switch.inputs[0].node] for switch in function.readers[test])
+            sources += (tensor.node for merge in merges for tensor in merge.inputs)
+        return sources
 
     def _call(self, node: TFNode, inputs: Sequence[int]) -> list[TensorName]:
         library, names = self._library, self._library.callees(node)
         if node.op in WHILE_OPS:
             if library.assigned_arguments(names[0]):
                 reason = "a variable cannot be assigned in the condition of a loop"
-                return [self._add(node, REFUSED_OP, node=node, reason=reason)] * len(inputs)
+                return [self.versions.add(node, REFUSED_OP, node=node, reason=reason)] * len(inputs)
             body = library.giving_back(names[1], inputs, in_place=True)
             self.nodes[node.name] = replace(node, attributes={**node.attributes, "body": body})
             return [TensorName(node.name, index) for index in inputs]
@@ -261,7 +181,7 @@ class _Rewriter:
 
     def _assign(self, node: TFNode, inputs: Sequence[int]) -> list[TensorName]:
         """The node becomes one that computes the variable's new tensor."""
-        match = _WRITE.fullmatch(node.op)
+        match = WRITE.fullmatch(node.op)
         assert match is not None
         op, operands = node.op, node.inputs
         if match["whole"] is not None:
@@ -280,14 +200,9 @@ class _Rewriter:
         self, node: TFNode, variable: TensorName, rows: TensorName, updates: TensorName
     ) -> tuple[TensorName, ...]:
         """The operands for a scatter by coordinates. One number may stand for all the updates."""
-        last_axis = self._add(node, "Const", value=Tensor.of(np.array(-1, np.int32)))
-        indices = self._add(node, "ExpandDims", rows, last_axis)
-        shape = self._add(node, "Shape", self._add(node, "GatherNd", variable, indices))
-        return variable, indices, self._add(node, "BroadcastTo", updates, shape)
-
-    def _add(
-        self, beside: TFNode, op: str, /, *inputs: TensorName, **attributes: Any
-    ) -> TensorName:
-        name = f"{beside.name}/{op}_{len(self.nodes)}"
-        self.nodes[name] = TFNode(name, op, inputs, attributes)
-        return TensorName(name)
+        last_axis = self.versions.add(node, "Const", value=Tensor.of(np.array(-1, np.int32)))
+        indices = self.versions.add(node, "ExpandDims", rows, last_axis)
+        shape = self.versions.add(
+            node, "Shape", self.versions.add(node, "GatherNd", variable, indices)
+        )
+        return variable, indices, self.versions.add(node, "BroadcastTo", updates, shape)

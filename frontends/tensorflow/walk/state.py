@@ -76,8 +76,8 @@ class States:
 
     def changing(self) -> Iterator[tuple[tuple[str, str], Value]]:
         """The names of each state that has been followed, and its input."""
-        for node, last in self._last.items():
-            if last is not self._first[node]:
+        for node in self._model.variables:
+            if node in self._last and self._last[node] is not self._first[node]:
                 yield state_names(self._model, node), self._first[node]
 
     def declare(self) -> None:
