@@ -24,5 +24,6 @@ def assemble(graph: Graph) -> Net:
             outputs[name] = e.op("Copy", blob)
         outputs[name].name = name
     net = Net(graph.name, list(inputs.values()), e.operators, list(outputs.values()))
+    net.defaults = {inputs[name]: state.initial for name, state in graph.states.items()}
     net.remove_unused_operators()
     return net

@@ -60,7 +60,7 @@ class Blob:
 
 @dataclass(frozen=True)
 class Subnet:
-    """The body of a loop."""
+    """A branch, or the body of a loop."""
 
     operators: Sequence[Operator]
 
@@ -97,6 +97,8 @@ class Net:
     inputs: list[Blob]
     operators: list[Operator]
     outputs: list[Blob]
+    defaults: dict[Blob, Tensor] = field(default_factory=dict)
+    """What some inputs hold until they are fed."""
 
     def constants(self) -> list[Blob]:
         """The blobs that the init net must fill."""

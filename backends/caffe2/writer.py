@@ -35,8 +35,10 @@ def write_nets(net: Net, checks: Iterable[Operator] = ()) -> tuple[Message, Mess
     writer = _Writer([*net.inputs, *net.outputs])
     constants = net.constants()
     # `CreateNet`, unlike `Predictor`, wants the inputs to exist before they are fed.
-    placeholders = [Operator("ConstantFill", [], [blob], {"shape": [1]}) for blob in net.inputs]
+    unfilled = (blob for blob in net.inputs if blob not in net.defaults)
+    placeholders = [Operator("ConstantFill", [], [blob], {"shape": [1]}) for blob in unfilled]
     fills = [operator for blob in constants for operator in _fill(blob)]
+    fills += (operator for pair in net.defaults.items() for operator in _fill_with(*pair))
     init_net = writer.net(f"{net.name}_init", [*checks, *fills, *placeholders])
     if init_net.size > SIZE_LIMIT:
         raise UnsupportedError(
@@ -56,8 +58,11 @@ def _fill(blob: Blob) -> Iterator[Operator]:
         yield from (operator for operand in blob.recipe.inputs for operator in _fill(operand))
         yield blob.recipe
         return
-    data = blob.data
-    assert data is not None
+    assert blob.data is not None
+    yield from _fill_with(blob, blob.data)
+
+
+def _fill_with(blob: Blob, data: Tensor) -> Iterator[Operator]:
 
     def given(kind: str, target: Blob, values: Tensor) -> Operator:
         arguments: dict[str, Argument] = {"shape": data.shape, "values": values}

@@ -146,6 +146,8 @@ def test_a_state_that_is_left_out_has_its_initial_value():
 
 def test_the_saved_files_hold_the_initial_state(tmp_path):
     graph = irgraph.parse(ACCUMULATE)
+    (fill,) = (op for op in irgraph.compile(graph, "caffe2").init_net.op if "total" in op.output)
+    assert list(fill.arg[1].floats) == START.ravel().tolist()
     irgraph.compile(graph, "pytorch").save(tmp_path / "torch")
     module = runpy.run_path(str(tmp_path / "torch" / "model.py"))
     assert module["STATE_NAMES"] == ["total"]

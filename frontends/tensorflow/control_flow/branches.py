@@ -115,13 +115,16 @@ def _switch(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
 def _merge(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
     if any(is_back_edge(scope.function, tensor.node) for tensor in node.inputs):
         return (yield from scope.argument(node))
-    if gate := scope.walk.gates(scope.function).deciding(node):
+    gates, closed = scope.walk.gates(scope.function), set()
+    if gate := gates.deciding(node):
         selector = yield from _chosen_port(scope, gate)
         if isinstance(selector, Value):
             return (yield from _merge_at_run_time(scope, node, port, gate, selector))
+        if isinstance(selector, int):
+            closed = {gate._replace(port=p) for p in range(gate.ports) if p != selector}
     live = {}
     for index, tensor in enumerate(node.inputs):
-        if (item := (yield scope, tensor)) is not DEAD:
+        if closed.isdisjoint(gates.of(tensor)) and (item := (yield scope, tensor)) is not DEAD:
             live[index] = item
     if failures := failures_among(live.values()):
         return Failed(failures)

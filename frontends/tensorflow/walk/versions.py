@@ -59,8 +59,8 @@ class Versions:
         self._gates = Gates(function)
         self._assigned: set[_Place] = set()
         self._current: dict[_Place, TensorName] = {}
-        self._ends: dict[_Place, tuple[TensorName, TensorName]] = {}
-        """For a variable that a loop carries, its NextIteration and its Exit."""
+        self._ends: dict[_Place, tuple[TensorName, TensorName, TensorName]] = {}
+        """For a variable that a loop carries: its Enter, its NextIteration and its Exit."""
 
     @property
     def last(self) -> dict[str, TensorName]:
@@ -103,7 +103,10 @@ class Versions:
             self._current[place] = new = self._merged(node, own, new, self._now(place))
             if test is None:
                 return
-            again, end = self._ends[place]
+            entry, again, end = self._ends[place]
+            # Only now is it certain that all has run which the loop waits for.
+            first = self.nodes[entry.node].inputs or (self._now(place.outside),)
+            self.nodes[entry.node] = replace(self.nodes[entry.node], inputs=first)
             self.nodes[again.node] = replace(self.nodes[again.node], inputs=(new,))
             node, place, new = test, place.outside, end
 
@@ -115,11 +118,11 @@ class Versions:
     def _now(self, place: _Place) -> TensorName:
         if place.frames and place not in self._current:
             test = self._tests[place.frames[-1]]
-            entry = self.add(test, "Enter", self._now(place.outside), frame_name=place.frames[-1])
+            entry = self.add(test, "Enter", frame_name=place.frames[-1])
             again = self.add(test, "NextIteration", entry)
             merge = self.add(test, "Merge", entry, again)
             switch = self.add(test, "Switch", merge, TensorName(test.name))
-            self._ends[place] = again, self.add(test, "Exit", switch)
+            self._ends[place] = entry, again, self.add(test, "Exit", switch)
             self._current[place] = TensorName(switch.node, 1)
         return self._current.get(place, TensorName(place.handle))
 
