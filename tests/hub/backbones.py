@@ -50,6 +50,14 @@ def test_backbone(family, tmp_path, cli):
             assert_close(run(*inputs), expected, name)
 
 
+@pytest.mark.parametrize("family", ["Qwen3_5", "Qwen3_5Moe", "RWKV7"])
+def test_a_loop_over_the_length_compiles_for_one_length(family):
+    model = random_model(family)
+    inputs, expected = samples_for(model)[1]
+    result = irgraph.compile(model, "onnx", inputs={"padding_mask": inputs[0].shape})
+    assert_close(result.run(*inputs), expected)
+
+
 @pytest.mark.parametrize("family", listed("A decode step with a key-value cache"))
 def test_decode_step(family):
     model = random_model(family)
