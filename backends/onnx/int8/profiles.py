@@ -173,7 +173,7 @@ class Calibration:
     def _instrumented(self, graph: Graph) -> Graph:
         """A copy that also gives each value's statistics, so that no tensor leaves the runtime."""
         twin, counterparts = copy_with_values(graph)
-        outputs = list(twin.outputs)
+        outputs, twin.states = list(twin.outputs), {}
         for value in self._places:
             x, kept = counterparts[value], channel_axis(value)
             # Right before a reader, while the tensor is in the cache and before it is let go.

@@ -20,6 +20,7 @@ _HEADROOM = 8.0
 _GREATEST_GAIN = 1024.0
 # Joined tensors share a grid, which spares a conversion, unless that is much coarser for one.
 _COARSEST_SHARED = 2.0
+_NEARLY_ALL = 0.9
 _Scalable = ops.Conv | ops.ScaleBias
 
 
@@ -47,7 +48,7 @@ class Ranges:
         for node in reversed(graph):
             if node in self._static and isinstance(node.op, ops.Concat):
                 for part in node.op.values:
-                    self._share(self[part], self[node.result].grid, shared)
+                    self._share(part, self[node.result].grid, shared)
 
     def __getitem__(self, value: Value) -> Range:
         while (writer := self.writers.get(value)) and keeps_grid(writer.op):
@@ -78,16 +79,17 @@ class Ranges:
             node and node in self._static and isinstance(node.op, _Scalable) for node in nodes
         )
 
-    def _share(self, own: Range, grid: Grid, shared: set[Value]) -> None:
+    def _share(self, part: Value, grid: Grid, shared: set[Value]) -> None:
+        own = self[part]
         value, writer = own.source, self.writers.get(own.source)
         if value in shared or own.gains is not None or (writer and forms.fixed_grid(writer.op)):
             return
         floor, ceiling = self._clipped_to(value)
         slack = grid.scale / 2
-        is_harmless = value.user_count == 1 or (
+        is_harmless = (value is part and part.user_count == 1) or (
             grid.scale <= _COARSEST_SHARED * own.grid.scale
-            and grid.low <= 0.8 * own.grid.low
-            and grid.high >= 0.8 * own.grid.high
+            and grid.low <= _NEARLY_ALL * own.grid.low
+            and grid.high >= _NEARLY_ALL * own.grid.high
         )
         if is_harmless and floor <= grid.low + slack and grid.high - slack <= ceiling:
             shared.add(value)
