@@ -16,7 +16,7 @@ from irgraph.backends.caffe2.memory import share_memory
 from irgraph.backends.caffe2.ops import TABLE
 from irgraph.backends.caffe2.speedups import TuneForCaffe2
 from irgraph.backends.caffe2.writer import write_nets
-from irgraph.errors import UsageError
+from irgraph.errors import UnsupportedError, UsageError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
 from irgraph.passes import standard_pipeline
@@ -52,6 +52,9 @@ class Caffe2Backend(Backend):
         return LOWERINGS
 
     def emit(self, graph: Graph) -> Caffe2Artifact:
+        # An input of which only the shape is read meets no op that could object.
+        if x := next((x for x in graph.inputs if x.dtype not in TABLE.stored), None):
+            raise UnsupportedError(f"Caffe2 cannot take the {x.dtype.value} input {x.name}")
         net = assemble(graph)
         uses_ideep = self.engine == "ideep"
         if uses_ideep:

@@ -164,6 +164,15 @@ KERAS_OPS = {
 }
 
 TENSORFLOW = {
+    "rarities": [
+        *each("tf.math.F(tf.round(x), p)", "xdivy xlogy xlog1py multiply_no_nan"),
+        *lines("""
+            tf.truncatediv(x, p); tf.compat.v1.where(x[:, 0, 0] > 0, x, y); tf.linalg.diag(x)
+            tf.compat.v1.image.resize_bicubic(m, [5, 13]); tf.reverse_sequence(x, i[:, 0], 1)
+            tf.image.grayscale_to_rgb(m[:, :, :, :1]); tf.scatter_nd(i[:, :1], x, (7, 5, 6))
+            tf.tensor_scatter_nd_update(x[0], [[3], [1]], y[0, :2])
+        """),
+    ],
     "operators": lines("""
         x + y; 2 - x; x * w(6); x / p; p ** x; -x; abs(x); x // p; x % p; i + 1; (i - 3) // 2
         x < y; x <= 0.5; x > y; x >= y; (x > 0) & (y > 0); (x > 0) | (y > 0)

@@ -12,25 +12,27 @@ DIFFERENCES = {
         ("Sign", "float16", "nan"),
     ],
     "a sum overflows sooner or later, by the order and the width in which it is added": [
-        ("(?i)matmul|einsum|dot|conv|moments|layer_norm|standardization", "float", "huge"),
+        ("(?i)matmul|einsum|dot|conv|moments|(layer|group)_?norm|standardization", "float", "huge"),
         (ANY, "float16", "large huge"),
-        (r"ops\.(matmul|vdot|einsum|round|fmod)|\*\*|standardization", "int", "limits"),
+        (r"ops\.(matmul|vdot|einsum|round|fmod)|\*\*|standardization|Dot", "int", "limits"),
         (r"ops\.(matmul|einsum)", "int8", "nonzero"),
     ],
     "NaN and infinity reach other neighbours, or turn into each other": [
-        ("(?i)resize|ScaleAnd|fft|spectrogram|lrn|hsv|complex|patches", "float", NOT_FINITE),
+        ("UpSampling|CenterCrop|AutoContrast|Softmax.axis=.1,3", "float", NOT_FINITE),
+        ("(?i)resiz|ScaleAnd|fft|spectrogram|lrn|hsv|complex|patches", "float", NOT_FINITE),
         ("(?i)scatter|segment|sparsemax|stft|linspace|suppression|bitcast", "float", NOT_FINITE),
-        ("MaxPool: explicit|adaptive_max|gelu", "float", "infinite"),
+        ("MaxPool: explicit|MaxPooling1D|adaptive_max|gelu", "float", "infinite"),
     ],
     "the error is about 1e-7 of the operands, but the result is far smaller": [
-        ("(?i)elu|tanh_shrink", "float", "small"),
+        ("(?i)elu|tanh_shrink|AutoContrast", "float", "small"),
         ("sigmoid|silu|swish|glu|gelu", "float", "low"),
         ("LSTMBlockCell|HSV", "float", "high"),
         ("(?i)lrn", "float", "large"),
+        ("sinc", "int", "nonzero limits"),
     ],
     "a tie goes the other way": [
         (r"ops\.argmax|CombinedNonMax|Bitcast|: complex", "float", "ties"),
-        (r"ops\.image\.resize", "int", "ties nonzero limits"),
+        (r"ops\.image\.resize|Resizing|UpSampling", "int", "ties nonzero limits"),
     ],
     "an empty signal is an error": [
         ("FFT|AudioSpectrogram|Conv2D: one axis", ANY, "empty"),

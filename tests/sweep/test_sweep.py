@@ -5,8 +5,11 @@ import os
 
 import pytest
 
+import irgraph
+from irgraph.frontends.keras.functions.table import FUNCTIONS, Function
+from tests.keras.test_functions import build, recorded
 from tests.support.tf_cases import CASES
-from tests.sweep import keras_functions, tensorflow_ops
+from tests.sweep import keras_functions, keras_layers, tensorflow_ops
 from tests.sweep.edges import DTYPES
 from tests.sweep.known import unexplained
 
@@ -22,11 +25,13 @@ OF_KERAS = {
     "float32": ["ops.hypot(x, y)", "ops.logaddexp(x, y)", "ops.logsumexp(s, 1)"],
     "int64": ["x % p", "ops.isclose(x, y, 0.3, 0.5)"],
 }
+ALIASES = ("ops.hard_swish", "ops.swish", "tf.swish")
+"""A model records these under their other names."""
 
 
-def share(names, usual):
+def share(names, usual, dtypes=DTYPES):
     """Every name on every dtype, or else the usual ones and one in 150 of the others."""
-    everything = list(itertools.product(names, DTYPES))
+    everything = list(itertools.product(names, dtypes))
     if os.environ.get("IRGRAPH_SWEEP") == "all":
         return everything
     listed = {
@@ -50,3 +55,30 @@ def test_keras_function(call, dtype):
     found = keras_functions.check(call, dtype)
     assert found is not None or call not in OF_KERAS.get(dtype, [])
     assert not unexplained(call, dtype, found or [])
+
+
+@pytest.mark.parametrize(("name", "dtype"), share(keras_layers.LAYERS, {}, ["float32", "uint8"]))
+def test_keras_layer(name, dtype):
+    assert not unexplained(name, dtype, keras_layers.check(name, dtype) or [])
+
+
+def test_no_function_of_keras_escapes(monkeypatch):
+    """test_op_converters.py and test_layer_table.py see to the ops and the layers."""
+    reached, call = set(), Function.__call__
+
+    def noting(function, *arguments):
+        reached.add(function.implementation)
+        return call(function, *arguments)
+
+    monkeypatch.setattr(Function, "__call__", noting)
+    for package in set(keras_functions.CALLS.values()):
+        calls = [text for text, owner in keras_functions.CALLS.items() if owner is package]
+        irgraph.load(build(package, recorded, calls))
+    # No model records a function of the Keras 2 backend, or one that takes only shapes.
+    recordable = {
+        name: function for name, function in FUNCTIONS.items() if name.startswith(("ops.", "tf."))
+    }
+    missed = {
+        name for name, function in recordable.items() if function.implementation not in reached
+    }
+    assert missed == {"ops.dtype", "ops.ndim", "ops.shape", "ops.zeros", "tf.zeros", *ALIASES}

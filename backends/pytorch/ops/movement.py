@@ -47,7 +47,7 @@ def _relabel(op: ops.Relabel, e: Emitter) -> str | None:
 def _reshape(op: ops.Reshape, e: Emitter) -> str:
     x, source = e[op.x], op.x.shape
     start = len(op.shape) - 1
-    if 0 <= start < len(source) - 1 and op.shape[:start] == source[:start]:
+    if 0 <= start < len(source) - 1 and op.shape == (*source[:start], dims.product(source[start:])):
         return f"{x}.flatten({start or ''})"
     match unit_axes(source, op.shape):
         case ((axis,), ()):

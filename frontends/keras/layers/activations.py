@@ -17,12 +17,13 @@ _SELECTS_SINCE = (3, 10)
 @keras_layer("Activation", supports_masking=True)
 def activation(layer: Layer, x: Value) -> Value:
     function = layer.activation()
-    return x if function.name == "linear" else function(layer.b, as_float(layer, x))
+    keeps_integers = function.name in ("linear", "relu", "relu6")
+    return function(layer.b, x if keeps_integers else as_float(layer, x))
 
 
 @keras_layer("ReLU", supports_masking=True)
 def general_relu(layer: Layer, x: Value) -> Value:
-    config, x = layer.config, as_float(layer, x)
+    config = layer.config
     slope, threshold = (float(config.get(key, 0)) for key in ("negative_slope", "threshold"))
     return relu(layer.b, x, slope, config.get("max_value"), threshold)
 

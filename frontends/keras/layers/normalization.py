@@ -22,6 +22,8 @@ _TRAINING_KEYS = ("fused", "synchronized", "renorm_clipping", "renorm_momentum")
 
 
 def _widened(layer: Layer, x: Value) -> Value:
+    if not (x.dtype.is_float or "BatchNorm" in layer.kind):
+        raise UnsupportedError("Keras would round its result to integers; cast its input to floats")
     x = as_float(layer, x)
     return layer.b.cast(x, DType.F32) if x.dtype is DType.F16 else x
 

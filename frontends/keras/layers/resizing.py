@@ -44,7 +44,10 @@ def resample(
 def up_sampling(layer: Layer, x: Value) -> Value:
     layout, factors = layout_of(layer, x), layer.config.ints("size", x.rank - 2)
     sizes = [size * factor for size, factor in zip(_image_size(x, layout), factors, strict=True)]
-    return resample(layer, x, layout, sizes, layer.config.choice("interpolation", *RESIZE_METHODS))
+    method = layer.config.choice("interpolation", *RESIZE_METHODS)
+    if layer.version >= 3:
+        return resize(layer, x, layout, sizes, method, False, False, None)
+    return resample(layer, x, layout, sizes, method)
 
 
 def _target(layer: Layer) -> tuple[int, int]:
@@ -129,9 +132,11 @@ def center_crop(layer: Layer, x: Value) -> Value:
 @keras_layer("RandomCrop", ignore=["bounding_box_format", "rng_type"])
 def random_crop(layer: Layer, x: Value) -> Value:
     require_inference(layer)
+    if not layer.dialect.predates(*_CROPS_ONLY_IN_TRAINING_SINCE):
+        layer.config.ignore("height", "width", "data_format")
+        return x
     x, layout, target = as_float(layer, x), layout_of(layer, x), _target(layer)
-    unchanged = _image_size(x, layout) == list(target)
-    if unchanged or not layer.dialect.predates(*_CROPS_ONLY_IN_TRAINING_SINCE):
+    if _image_size(x, layout) == list(target):
         return x
     if layer.version >= 3:
         raise UnsupportedError(
