@@ -222,6 +222,14 @@ def test_one_wild_sample_does_not_ruin_the_ranges():
     assert snr(quantised(graph, data), graph, n.samples(3)) > 28
 
 
+def test_a_usual_input_with_large_activations_is_not_clipped():
+    n = Net(10, 8, 16)
+    graph = n.finish(n.conv(n.conv(n.do(ops.Exp, n.x), 32), 32))
+    data = n.samples(12).clip(-2, 2)
+    data[5] += 2.5
+    assert snr(quantised(graph, data), graph, data[5:6]) > 28
+
+
 def test_channels_of_unequal_sizes_are_equalised():
     n, x, inverse = plain_net(np.geomspace(1, 1000, 32))
     graph = n.finish(n.conv(n.do(ops.Relu, x), 32, factor=inverse))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -28,8 +28,9 @@ MOST_SAMPLES = 1024
 
 # Clipping counts for more than rounding: its errors are few but large, and new inputs bring more.
 _CAUTION = 4
-# A sample is an outlier in a tensor if its peak is so many times the upper quartile of all peaks.
-_OUTLYING = 3
+# How many times the usual peak makes a sample an outlier: at an input; in a later tensor if it was
+# one at an input; and in a later tensor otherwise, where ordinary inputs to come will do the same.
+_ODD_INPUT, _AFTER_ODD_INPUT, _AFTER_USUAL_INPUT = 4, 2, 32
 # The ends that are tried, as shares of the extreme: eight to an octave.
 _SHARES = 2.0 ** (-np.arange(49) / 8)
 
@@ -52,6 +53,8 @@ class Profile:
     """The means of the squares."""
     cells: int
     """The elements of one channel in one sample."""
+    odd_inputs: Array
+    """For each sample, whether it is an outlier at an input."""
 
     @property
     def is_finite(self) -> bool:
@@ -60,9 +63,8 @@ class Profile:
     @cached_property
     def _excess(self) -> Array:
         """How many times each sample's peak is above the limit for outliers, and at least 1."""
-        peaks = np.maximum(self.highs, -self.lows).max(1)
-        usual = np.quantile(peaks[peaks > 0], 0.75, method="lower") if peaks.any() else 1
-        return np.asarray(np.maximum(peaks / (_OUTLYING * usual), 1))
+        limits = np.where(self.odd_inputs, _AFTER_ODD_INPUT, _AFTER_USUAL_INPUT)
+        return np.maximum(_relative(np.maximum(self.highs, -self.lows).max(1)) / limits, 1)
 
     @property
     def _is_usual(self) -> Array:
@@ -90,8 +92,8 @@ class Profile:
         return float(_rounding_noise(spans[self._is_usual]).mean())
 
     def scaled(self, gains: Array) -> Profile:
-        linear = (each * gains for each in (self.lows, self.highs, self.means))
-        return Profile(next(linear), next(linear), next(linear), self.powers * gains**2, self.cells)
+        lows, highs, means = (each * gains for each in (self.lows, self.highs, self.means))
+        return replace(self, lows=lows, highs=highs, means=means, powers=self.powers * gains**2)
 
     def best_grid(self, floor: float, ceiling: float) -> tuple[Grid, float]:
         """The grid within these bounds that loses least, and the mean square of its error.
@@ -130,6 +132,20 @@ class Profile:
         return ends, np.maximum(squares - 2 * ends * total + ends**2 * count, 0) / elements
 
 
+def _relative(peaks: Array) -> Array:
+    """As multiples of their upper quartile."""
+    usual = np.quantile(peaks[peaks > 0], 0.75, method="lower") if peaks.any() else 1
+    return np.asarray(peaks / usual)
+
+
+def _odd_inputs(samples: Spool) -> Array:
+    peaks = [
+        [np.abs(x).max(initial=0) if x.dtype.kind == "f" else 0 for x in samples[index]]
+        for index in samples.spread(MOST_SAMPLES)
+    ]
+    return np.asarray(np.max([*map(_relative, np.transpose(peaks))], 0) > _ODD_INPUT)
+
+
 def _rounding_noise(span: Array) -> Array:
     return np.asarray((span / 255) ** 2 / 12)
 
@@ -141,7 +157,7 @@ class Calibration:
         self.sizes = sizes_in(graph, samples[0])
         self._file = temporary_file(self)
         self._places: dict[Value, tuple[int, int]] = {}
-        self._count, self._width = 0, 0
+        self._odd, self._width = _odd_inputs(samples), 0
         for value in dict.fromkeys(values):
             axis = channel_axis(value)
             width = 4 * (1 if axis is None else dims.typical(value.shape[axis]))
@@ -153,13 +169,13 @@ class Calibration:
 
     def profile(self, value: Value) -> Profile:
         start, width = self._places[value]
-        rows = np.empty((self._count, width), np.float32)
+        rows = np.empty((len(self._odd), width), np.float32)
         for index, row in enumerate(rows):
             self._file.seek(rows.itemsize * (index * self._width + start))
             self._file.readinto(row.data)
         elements = dims.typical(dims.substitute(value.type.size, self.sizes))
         lows, highs, means, powers = np.split(rows.astype(np.float64), 4, axis=1)
-        return Profile(lows, highs, means, powers, max(4 * elements // width, 1))
+        return Profile(lows, highs, means, powers, max(4 * elements // width, 1), self._odd)
 
     def _outputs(self, run: Run, samples: Spool, own: int) -> Iterable[list[Array]]:
         profiled = set(samples.spread(MOST_SAMPLES))
@@ -167,7 +183,6 @@ class Calibration:
             outputs = run(samples[index])
             if index in profiled:
                 self._file.writelines(each.tobytes() for each in outputs[own:])
-                self._count += 1
             yield outputs[:own]
 
     def _instrumented(self, graph: Graph) -> Graph:
