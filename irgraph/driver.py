@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
@@ -60,13 +60,17 @@ class Plan:
 
     def lower(self, lifted: Graph) -> Graph:
         """A copy of the graph, after the pipeline."""
-        graph = lifted.copy()
+        return self.lower_fresh(lifted.copy)
+
+    def lower_fresh(self, lift: Callable[[], Graph]) -> Graph:
+        """The graph that `lift` gives, after the pipeline."""
+        graph = lift()
         self.pipeline.run(graph)
         try:
             check_graph(graph)
         except IRError as error:
             # Built-in passes are not checked one by one, for speed. Find the one to blame.
-            again = lifted.copy()
+            again = lift()
             for each in self.pipeline.passes:
                 run_pass(each, again, check=True)
             raise PassError(f"the pipeline broke the graph: {error}") from error
@@ -89,7 +93,7 @@ class Result:
     artifact: Artifact
     _plan: Plan
     _source: Source
-    _lifted: Graph
+    _lift: Callable[[], Graph]
 
     @property
     def target(self) -> str:
@@ -124,7 +128,7 @@ class Result:
         """
         from irgraph.verification import Subject, verify
 
-        stages = self._source, self._lifted, self.pipeline, self.graph
+        stages = self._source, self._lift(), self.pipeline, self.graph
         subject = Subject(*stages, self.target, self._plan.backend, self.artifact)
         return verify(subject, inputs, seed, tolerance)
 
@@ -155,20 +159,33 @@ def compile(
 
     `options` are those of `load`, and those of the target, such as `opset`.
     """
-    load_plugins(plugins)
-    load_keywords, backend_options = split_options(options)
-    plan = Plan.make(target, io_layout, passes, optimize=optimize, **backend_options)
-    source = Source.open(model, (), load_keywords)
-    lifted = source.lift()
-    graph = plan.lower(lifted)
-    if refusals := plan.refusals(graph):
-        heading = f"{target} cannot express these layers"
-        raise UnsupportedError.listing(heading, refusals, _other_targets(target, lifted))
-    result = Result(graph, plan.backend.emit(graph), plan, source, lifted)
+    choices = {"io_layout": io_layout, "optimize": optimize, "passes": passes}
+    result = build(model, target, plugins=plugins, keep_lifted=True, **choices, **options)
     if verify:
         for warning in result.verify().warnings:
             warnings.warn(warning, stacklevel=2)
     return result
+
+
+def build(
+    model: object,
+    target: str,
+    *,
+    plugins: Plugin | Iterable[Plugin],
+    keep_lifted: bool,
+    **options: Any,
+) -> Result:
+    """`compile`. Without `keep_lifted` it needs less memory, and lifts again if it has to."""
+    load_plugins(plugins)
+    load_keywords, plan_options = split_options(options)
+    plan = Plan.make(target, **plan_options)
+    source = Source.open(model, (), load_keywords)
+    lift = source.lift().copy if keep_lifted else source.lift
+    graph = plan.lower_fresh(lift)
+    if refusals := plan.refusals(graph):
+        heading = f"{target} cannot express these layers"
+        raise UnsupportedError.listing(heading, refusals, _other_targets(target, lift()))
+    return Result(graph, plan.backend.emit(graph), plan, source, lift)
 
 
 def pipeline(

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-import irgraph
 from irgraph.cli.flags import Model, Target, Tolerance, with_source_flags, with_target_flags
 from irgraph.cli.progress import progress
+from irgraph.driver import build
 
 
 @with_target_flags
@@ -29,7 +29,7 @@ def command(
     report, verify = None, verify or tolerance is not None
     with progress(2 + verify) as step:
         step(f"Compiling {model.name}")
-        result = irgraph.compile(model, target, **source, **lowering)
+        result = build(model, target, keep_lifted=verify, **source, **lowering)
         if verify:
             step("Verifying")
             report = result.verify(tolerance=tolerance)
