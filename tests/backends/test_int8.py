@@ -369,6 +369,12 @@ def test_options_that_do_not_fit_are_refused(target, options, message):
         irgraph.compile(Net(3).finish(), target, **options)
 
 
+def test_a_quantised_model_is_not_quantised_again():
+    n, x, _ = plain_net()
+    with pytest.raises(irgraph.UsageError, match="quantised already"):
+        quantised(quantised(n.finish(x), n.samples()).graph)
+
+
 def test_the_command_line(tmp_path):
     n, graph = fragile_net()
     irgraph.save_ir(graph, tmp_path / "model.ir")

@@ -72,6 +72,8 @@ class Quantize(Pass):
         return next(iter(self._read), None)
 
     def run(self, graph: Graph) -> None:
+        if any(isinstance(node.op, ops.Quantize) for node in graph):
+            raise UsageError("the model is quantised already, and stays so without a precision")
         if self.calibration is not None and not self._read:
             self._read.append(read_samples(self.calibration, graph))
         rewrite(graph, [_expose_dense, *FormLayers().rules(), *MOVEMENT_RULES])

@@ -59,7 +59,9 @@ def read_samples(calibration: object, graph: Graph) -> Spool:
     try:
         samples = Spool(_checked(_samples(calibration, graph), graph))
     except RunError as error:
-        raise RunError(f"calibration: {error}") from None
+        # Initial states would give ranges that suit only the first call.
+        hint = "; give typical states too, as recorded from the float model" * bool(graph.states)
+        raise RunError(f"calibration: {error}{hint}") from None
     if not samples:
         raise RunError("calibration: there are no samples")
     return samples
