@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from irgraph.ir.axes import UNLABELLED, Permutation, conflict, invert, permute
 from irgraph.ir.graph import Graph, Node, Value
-from irgraph.ops import Dense, If, Relabel, Transpose, While
+from irgraph.ops import Dense, If, LayerNorm, Relabel, RMSNorm, Transpose, While
 
 
 def label_operands(graph: Graph) -> None:
@@ -23,7 +23,8 @@ def label_operands(graph: Graph) -> None:
         for operand, inner in node.op.passed_in if isinstance(node.op, If | While) else ():
             if UNLABELLED not in inner.type.axes:
                 wanted[operand].add(inner.type.axes)
-        for value in node.results:
+        # A LayerNorm has its operand's labels, and tells it none. A pass may yet find others.
+        for value in () if isinstance(node.op, LayerNorm | RMSNorm) else node.results:
             settle(value)
         for name, order in node.op.required_axes().items():
             wanted[getattr(node.op, name)].add(order)

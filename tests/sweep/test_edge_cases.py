@@ -85,6 +85,14 @@ def test_live_layers(package, shape, apply):
     check_model(model, files=[])
 
 
+def test_an_image_that_is_pooled_both_upright_and_turned():
+    x = keras.Input((None, None, 2))
+    square = x * x
+    turned = layers.LayerNormalization()(layers.Permute((2, 1, 3))(square))
+    outputs = [layers.Conv2D(2, 1)(square), layers.MaxPooling2D((2, 1))(turned)]
+    check_model(keras.Model(x, outputs), files=[])
+
+
 def test_one_cell_in_each_group():
     x = keras.Input((1, 1, 4))
     model = keras.Model(x, layers.GroupNormalization(-1)(x))
