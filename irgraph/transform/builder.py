@@ -307,8 +307,8 @@ class Builder:
             return tuple(states)
         loop = Loop(self, states)
         while True:
-            body, current = loop.begin()
-            updated = step(body, current)
+            body = self.region("turn")
+            updated = step(body, loop.begin(body))
             if loop.settle(updated):
                 return loop.close(running, body, body.reshape(test(body, updated), ()), updated)
 

@@ -84,10 +84,9 @@ class Loop:
     def varying_symbols(self) -> set[str]:
         return symbols_in([tuple(self._varying)])
 
-    def begin(self) -> tuple[RegionBuilder, list[Value]]:
-        """An empty body, and the states in it."""
-        body = self._b.region("turn")
-        return body, [body.input(f"state{i}", type) for i, type in enumerate(self._types)]
+    def begin(self, body: RegionBuilder) -> list[Value]:
+        """The states, as inputs of an empty body."""
+        return [body.input(f"state{i}", type) for i, type in enumerate(self._types)]
 
     def settle(self, updated: Sequence[Value]) -> bool:
         """Whether the body that gave these states can stand. If not, `begin` another."""

@@ -97,8 +97,8 @@ def list_that_is_read_back(x):
         before = tf.cond(i > 0, lambda: rows.read(i - 1), lambda: x[1])
         return [rows.write(i, before * 0.5 + x[i])]
 
-    rows = tf.TensorArray(tf.float32, 4, element_shape=[3], clear_after_read=False)
-    return counted(x, step, rows)[0].stack()
+    rows = tf.TensorArray(tf.float32, count(x) + 1, clear_after_read=False)
+    return counted(x + 1, step, rows)[0].stack()
 
 
 def list_that_grows_in_a_branch(x):

@@ -13,11 +13,21 @@ from irgraph.frontends.tensorflow.scopes.scope import Failed, Item, Scope, Steps
 from irgraph.ir.graph import Origin, Value
 from irgraph.ir.types import DType
 from irgraph.records import record
-from irgraph.transform.builder import Builder
+from irgraph.transform.builder import Builder, RegionBuilder
 from irgraph.transform.control_flow import join_branches, local_symbols
 
 Branch: TypeAlias = Callable[[Builder, int], Steps[list[Item]]]
 """Works out the results of the branch of this number, with this builder."""
+
+
+class Scout(RegionBuilder):
+    """Builds a loop's body only to learn how its variables change, and skips a branch that fails.
+
+    Such a branch may guard what the first turn cannot do, like reading the element before.
+    """
+
+    def region(self, name: str) -> RegionBuilder:
+        return Scout(name, self)
 
 
 @record
@@ -37,6 +47,10 @@ class Choice:
         bodies = b.region("then"), b.region("else")
         later = yield from self.among(numbers[middle:], bodies[0])
         earlier = yield from self.among(numbers[:middle], bodies[1])
+        for taken in (later, earlier) if isinstance(b, Scout) else ():
+            if not failures_among(taken) and failures_among([*later, *earlier]):
+                number = numbers[middle:] if taken is later else numbers[:middle]
+                return (yield from self.among(number, b))
         b.origin = Origin(self.node.name, self.node.op)
         sides = [
             self.scope.inner(self.node, self.scope.function, self.scope.argument, body)

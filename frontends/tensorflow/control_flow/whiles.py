@@ -3,62 +3,105 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.frontends.tensorflow.control_flow.branches import truth
 from irgraph.frontends.tensorflow.control_flow.carrying import conform, paired, parts_of, rebuilt
+from irgraph.frontends.tensorflow.control_flow.choices import Scout
 from irgraph.frontends.tensorflow.control_flow.frames import SourceLoop
-from irgraph.frontends.tensorflow.scopes.scope import Failed, Item, Scope, Steps
+from irgraph.frontends.tensorflow.scopes.scope import Failed, Item, Scope, Steps, failures_among
 from irgraph.ir.graph import Origin, Value
-from irgraph.transform.builder import Builder
+from irgraph.transform.builder import Builder, RegionBuilder
 from irgraph.transform.control_flow import Loop, local_symbols
 
 
 def run_as_while(
     scope: Scope, source: SourceLoop, given: Mapping[int, Item]
 ) -> Steps[dict[int, Item]]:
-    """The last items of the variables.
-
-    The body is built again whenever a variable turns out to fail, a list to need another form, or
-    a size to vary. None of these is ever undone, so that comes to an end.
-    """
+    """The last items of the variables."""
     running = yield from _test(scope, source, given, scope.b)
     if isinstance(running, Failed):
         return dict.fromkeys(given, running)
     if ops.constant_scalar(running) == 0:
         return dict(given)
-    initial = {at: _carriable(scope, source, item) for at, item in given.items()}
-    loop = Loop(scope.b, _parts(scope, initial.values()))
+    draft = _Draft(scope, source, given)
+    has_scouted = False
     while True:
-        body, states = loop.begin()
-        current = _rebuilt(scope, initial, states)
-        inner = source.open(scope, source.body, current, body)
-        updated = yield from source.turn(inner, list(current))
-        scope.b.origin = body.origin = Origin(source.node.name, source.node.op)
-        hidden = local_symbols(body) | loop.varying_symbols
-        revised = {}
-        for at, first in initial.items():
-            try:
-                revised[at] = _revised(scope, first, updated[at], hidden)
-                if revised[at] is first and not isinstance(first, Failed):
-                    updated[at] = conform(inner, updated[at], current[at], hidden)
-                    paired(parts_of(inner, current[at]), parts_of(inner, updated[at]))
-            except UnsupportedError as error:
-                revised[at] = scope.failure(source.node, str(error))
-        results = (updated[at] for at, first in initial.items() if not isinstance(first, Failed))
-        if any(revised[at] is not first for at, first in initial.items()):
-            initial = revised
-            loop = Loop(scope.b, _parts(scope, initial.values()))
-        elif loop.settle(next_states := _parts(inner, results)):
+        turn = yield from draft.turn(scope.b.region("turn"))
+        if turn.fails and not has_scouted:
+            has_scouted = True
+            while not (trial := (yield from draft.turn(Scout("turn", scope.b)))).fails:
+                if draft.settle(trial):
+                    break
+        elif draft.settle(turn):
             break
-    failed = {at: item for at, item in initial.items() if isinstance(item, Failed)}
-    again = yield from _test(scope, source, updated | failed, body)
+    again = yield from _test(scope, source, turn.updated, turn.body)
     if isinstance(again, Failed):
         return dict.fromkeys(given, again)
     scope.b.origin = Origin(source.node.name, source.node.op)
-    last = _rebuilt(scope, initial, loop.close(running, body, again, next_states))
-    return {at: given[at] if updated[at] is current[at] else item for at, item in last.items()}
+    last = _rebuilt(scope, draft.initial, draft.loop.close(running, turn.body, again, turn.states))
+    return {at: given[at] if at in turn.unchanged else item for at, item in last.items()}
+
+
+class _Turn(NamedTuple):
+    """One attempt at the body."""
+
+    body: RegionBuilder
+    initial: dict[int, Item]
+    """The first items as this body needs them: a list in another form, or a failure."""
+    updated: dict[int, Item]
+    states: list[Value]
+    unchanged: set[int]
+    fails: bool
+
+
+class _Draft:
+    """What is known of a loop's variables so far.
+
+    The body is built again whenever a variable turns out to fail, a list to need another form, or
+    a size to vary. None of these is ever undone, so that comes to an end.
+    """
+
+    def __init__(self, scope: Scope, source: SourceLoop, given: Mapping[int, Item]) -> None:
+        self._scope = scope
+        self._source = source
+        self.initial = {at: _carriable(scope, source, item) for at, item in given.items()}
+        self.loop = Loop(scope.b, _parts(scope, self.initial.values()))
+
+    def turn(self, body: RegionBuilder) -> Steps[_Turn]:
+        scope, source = self._scope, self._source
+        current = _rebuilt(scope, self.initial, self.loop.begin(body))
+        inner = source.open(scope, source.body, current, body)
+        sound = [at for at, item in current.items() if not isinstance(item, Failed)]
+        updated = current | (yield from source.turn(inner, sound))
+        scope.b.origin = body.origin = Origin(source.node.name, source.node.op)
+        hidden = local_symbols(body) | self.loop.varying_symbols
+        initial = dict(self.initial)
+        states: list[Value] = []
+        for at in sound:
+            try:
+                after = updated[at]
+                is_lost = isinstance(after, Failed)
+                initial[at] = after if is_lost else conform(scope, initial[at], after, hidden)
+                if initial[at] is self.initial[at]:
+                    updated[at] = conform(inner, after, current[at], hidden)
+                    pairs = paired(parts_of(inner, current[at]), parts_of(inner, updated[at]))
+                    states += (new for _, new in pairs)
+            except UnsupportedError as error:
+                initial[at] = scope.failure(source.node, str(error))
+        unchanged = {at for at in sound if updated[at] is current[at]}
+        fails = bool(failures_among(initial[at] for at in sound))
+        return _Turn(body, initial, updated, states, unchanged, fails)
+
+    def settle(self, turn: _Turn) -> bool:
+        """Learn from an attempt, and say whether its body can stand."""
+        if all(turn.initial[at] is item for at, item in self.initial.items()):
+            return self.loop.settle(turn.states)
+        self.initial = turn.initial
+        self.loop = Loop(self._scope.b, _parts(self._scope, self.initial.values()))
+        return False
 
 
 def _test(
@@ -76,13 +119,6 @@ def _carriable(scope: Scope, source: SourceLoop, item: Item) -> Item:
     except UnsupportedError as error:
         return scope.failure(source.node, str(error))
     return item
-
-
-def _revised(scope: Scope, first: Item, updated: Item, hidden: set[str]) -> Item:
-    """A variable's first item, in the light of what the body makes of it."""
-    if isinstance(first, Failed):
-        return first
-    return updated if isinstance(updated, Failed) else conform(scope, first, updated, hidden)
 
 
 def _parts(scope: Scope, items: Iterable[Item]) -> list[Value]:
