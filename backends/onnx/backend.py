@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from irgraph.backends.onnx import lowerings, transformers
 from irgraph.backends.onnx.artifact import OnnxArtifact
@@ -11,7 +11,7 @@ from irgraph.backends.onnx.emitter import emit_model
 from irgraph.backends.onnx.ops import TABLE
 from irgraph.backends.onnx.ops.transformers import FIRST_OPSET
 from irgraph.backends.onnx.precision import HalvePrecision
-from irgraph.backends.onnx.schema import OPSETS
+from irgraph.backends.onnx.schema import OPSETS, Model
 from irgraph.errors import UsageError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
@@ -80,4 +80,11 @@ class OnnxBackend(Backend):
 
     def emit(self, graph: Graph) -> OnnxArtifact:
         opset = self.opset or TABLE.oldest_version(graph, _OLDEST_DEFAULT, _NEWEST_DEFAULT)
-        return OnnxArtifact(emit_model(graph, opset))
+        return OnnxArtifact(_with_defaults(emit_model(graph, opset), graph))
+
+
+def _with_defaults(model: Model, graph: Graph) -> Model:
+    """An input that has an initializer of its own name need not be fed."""
+    wires = {wire.name: wire for wire, _ in model.body.inputs}
+    defaults = {wires[name]: state.initial for name, state in graph.states.items()}
+    return replace(model, constants={**model.constants, **defaults})

@@ -3,6 +3,7 @@
 import runpy
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import irgraph
@@ -146,6 +147,9 @@ def test_a_state_that_is_left_out_has_its_initial_value():
 
 def test_the_saved_files_hold_the_initial_state(tmp_path):
     graph = irgraph.parse(ACCUMULATE)
+    irgraph.compile(graph, "onnx").save(tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert_close(session.run(None, {"x": STEP}), FIRST_CALL)
     (fill,) = (op for op in irgraph.compile(graph, "caffe2").init_net.op if "total" in op.output)
     assert list(fill.arg[1].floats) == START.ravel().tolist()
     irgraph.compile(graph, "pytorch").save(tmp_path / "torch")
