@@ -8,7 +8,7 @@ HUB = $(VENV)/keras-hub
 HUB_PYTHON = PYTHONPATH=$(abspath $(HUB)) $(BIN)/python
 
 .PHONY: test-keras-hub test-keras-hub-backbones benchmark-keras-hub sweep
-.PHONY: demo test lint sweep
+.PHONY: demo test lint releases other-runtimes oldest
 
 demo: $(VENV)/.demo
 	-$(BIN)/irgraph runtime install caffe2
@@ -38,6 +38,21 @@ benchmark-keras-hub: $(HUB)/.installed
 sweep: $(VENV)/.dev
 	$(BIN)/irgraph runtime install caffe2
 	IRGRAPH_SWEEP=all $(BIN)/python -m pytest -n auto --maxprocesses 4 tests/sweep $(PYTEST_FLAGS)
+
+releases: $(VENV)/.dev
+	$(BIN)/python -m tests.releases.matrix $(RELEASES)
+
+other-runtimes: $(VENV)/.dev
+	$(BIN)/pip install --quiet openvino
+	$(BIN)/python -m tests.backends.other_runtimes
+
+# Each required package at the lower bound that setup.cfg states.
+OLDEST = build/oldest
+oldest:
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/pip install --quiet --editable ".[onnx]" hypothesis pytest \
+		$$(sed -nE '/^install_requires/,/^$$/s/^ +([^ >]+)>=([0-9.]+).*/\1==\2/p' setup.cfg)
+	IRGRAPH_TEST_TARGETS=numpy,onnx $(OLDEST)/bin/python -m pytest $(PYTEST_FLAGS) tests/test_oldest.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

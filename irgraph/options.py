@@ -50,6 +50,8 @@ class LoadOptions:
     kv_cache: bool = False
     moving_averages: bool | None = None
     """Whether to take a checkpoint's averaged weights. None means no, with a warning."""
+    lists_inputs: bool = False
+    """Whether `inputs` was given at all, if only as an empty list."""
 
     @classmethod
     def parse(cls, keywords: LoadKeywords) -> LoadOptions:
@@ -74,11 +76,13 @@ class LoadOptions:
             {name: dtype for name, (dtype, _) in types.items() if dtype},
             bool(keywords.get("kv_cache")),
             keywords.get("moving_averages"),
+            lists_inputs=keywords.get("inputs") is not None,
         )
 
     def allow_only(self, names: Iterable[str], what: str) -> None:
         """Refuse the options that mean nothing for `what`, such as "a Keras model"."""
-        for option in {option.name for option in fields(self)} - {*names, "input_dtypes"}:
+        allowed = {*names, "input_dtypes", "lists_inputs"}
+        for option in {option.name for option in fields(self)} - allowed:
             if getattr(self, option):
                 raise UsageError(f"the option {option} does not apply to {what}")
 

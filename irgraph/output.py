@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import shutil
 import stat
+import sys
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -14,6 +16,8 @@ from irgraph.errors import OutputError
 
 # Only the writer knows the names of its files, and only its caller knows the source.
 _protected: ContextVar[tuple[Path, ...]] = ContextVar("protected", default=())
+_THREADS = threading.Lock()
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextmanager
@@ -38,9 +42,12 @@ def staged_files(folder: Path) -> Iterator[Path]:
     missing = [path for path in (folder, *folder.parents) if not os.path.exists(path)]
     workspace = folder / f".irgraph-{os.urandom(16).hex()}"
     try:
-        (workspace / "new").mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        with _turn_at(folder):
+            (workspace / "new").mkdir(parents=True)
         yield workspace / "new"
-        _move_in(workspace, folder)
+        with _turn_at(folder):
+            _move_in(workspace.name, folder)
     except OSError as error:
         raise OutputError(f"cannot write to {folder}: {error.strerror or error}") from error
     finally:
@@ -80,21 +87,70 @@ def _require_replaceable(path: Path) -> None:
         raise OutputError(f"cannot write {path}: it is {kind}; give the name of a plain file")
 
 
-def _move_in(workspace: Path, folder: Path) -> None:
-    new, old = workspace / "new", workspace / "old"
-    names = sorted(path.name for path in new.iterdir())
+@contextmanager
+def _turn_at(folder: Path) -> Iterator[None]:
+    """One writer at a time. The lock is on the parent, since the folder may be swapped."""
+    with _THREADS, ExitStack() as stack:
+        with suppress(ImportError, OSError):  # Windows has no such lock, nor has every file system.
+            import fcntl
+
+            descriptor = os.open(folder.resolve().parent, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def _move_in(workspace: str, folder: Path) -> None:
+    names = sorted(os.listdir(folder / workspace / "new"))
     for name in names:
         _require_replaceable(folder / name)
-    old.mkdir()
+    if len(names) == 1:
+        (folder / workspace / "new" / names[0]).replace(folder / names[0])
+        return
+    with _standing_in(folder.resolve(), workspace, names) as place:
+        new, old = place / workspace / "new", place / workspace / "old"
+        old.mkdir()
+        # All old files leave first, so that even a kill leaves none beside a new one.
+        moves = [(place / name, old / name) for name in names if (place / name).exists()]
+        moves += [(new / name, place / name) for name in names]
+        try:
+            for source, target in moves:
+                source.replace(target)
+        except BaseException:
+            for source, target in reversed(moves):
+                if target.exists() and not source.exists():
+                    target.replace(source)
+            raise
+
+
+@contextmanager
+def _standing_in(folder: Path, workspace: str, names: list[str]) -> Iterator[Path]:
+    """Where the folder is while a finished twin takes its place, so that no file is ever missing.
+
+    That needs Linux, and a folder that holds nothing else. Otherwise it stays where it is.
+    """
+    twin, is_swapped = folder.parent / workspace, False
     try:
-        for name in names:
-            if len(names) > 1 and (folder / name).exists():
-                (folder / name).replace(old / name)
-            (new / name).replace(folder / name)
-    except BaseException:
-        for name in names if len(names) > 1 else ():
-            if (old / name).exists():
-                (old / name).replace(folder / name)
-            elif not (new / name).exists():
-                (folder / name).unlink()
-        raise
+        if set(os.listdir(folder)) <= {workspace, *names}:
+            with suppress(OSError):
+                twin.mkdir()
+                for name in names:
+                    os.link(folder / workspace / "new" / name, twin / name)
+                is_swapped = _swap(twin, folder)
+        yield twin if is_swapped else folder
+    finally:
+        if not is_swapped or _swap(twin, folder):
+            with suppress(OSError):
+                for name in names:
+                    (twin / name).unlink(missing_ok=True)
+                twin.rmdir()
+
+
+def _swap(first: Path, second: Path) -> bool:
+    if sys.platform != "linux":
+        return False
+    import ctypes
+
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    paths = _AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second)
+    return rename is not None and rename(*paths, _RENAME_EXCHANGE) == 0

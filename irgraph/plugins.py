@@ -53,7 +53,9 @@ def _load(plugin: str) -> None:
         else:
             _LOADED[plugin] = import_module(plugin)
     except Exception as error:
-        raise UsageError(f"plugin {plugin} cannot be loaded: {error!r}") from error
+        raise UsageError(
+            f"plugin {plugin} cannot be loaded: {type(error).__name__}: {error}"
+        ) from error
 
 
 def _import_file(path: Path) -> ModuleType:

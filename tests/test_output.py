@@ -1,4 +1,6 @@
 import errno
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -64,3 +66,36 @@ def test_a_folder_is_not_replaced_by_a_file_nor_the_reverse(folder):
     with pytest.raises(OutputError, match="cannot write"):
         write_both(folder / "notes")
     assert (folder / "notes").read_text() == "mine"
+
+
+def test_two_writers_never_mix_their_files(tmp_path):
+    def write(text):
+        for _ in range(150):
+            with staged_files(tmp_path / "out") as staging:
+                for name in "abc":
+                    (staging / name).write_text(text)
+
+    inode = (tmp_path / "out").mkdir() or (tmp_path / "out").stat().st_ino
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, "12"))
+    assert len(set(contents(tmp_path / "out").values())) == 1
+    assert [path.stat().st_ino for path in tmp_path.iterdir()] == [inode]
+
+
+@pytest.mark.parametrize("others", [{}, {"notes": "mine"}])
+def test_no_moment_shows_old_and_new_files_together(tmp_path, monkeypatch, others):
+    (folder := tmp_path / "out").mkdir()
+    for name, text in {"a": "old", "b": "old", **others}.items():
+        (folder / name).write_text(text)
+    moments, real = [], Path.replace
+
+    def replace(self, target):
+        real(self, target)
+        moments.append([path.read_text() for path in folder.glob("[ab]")])
+
+    monkeypatch.setattr(Path, "replace", replace)
+    write_both(folder)
+    assert len(moments) == 4
+    assert all(len(set(texts)) <= 1 for texts in moments)
+    if not others and sys.platform == "linux":
+        assert all(texts == ["new", "new"] for texts in moments)

@@ -90,7 +90,7 @@ class RunTimeSizes(ABC, Generic[T]):
         return self._note(left * right, "Mul", left, right)
 
     def maximum(self, left: Dim, right: Dim) -> Dim:
-        return self._note(dims.maximum(left, right), "Max", left, right)
+        return self._note(dims.maximum(left, right, empty=True), "Max", left, right)
 
     def floor_divide(self, left: Dim, right: Dim) -> Dim:
         if dims.always_at_most(0, left) and dims.always_at_most(0, right):

@@ -13,12 +13,15 @@ import numpy as np
 
 from irgraph.backends.pytorch.source import CODE_FILE, STATE_FILE, WEIGHTS_FILE
 from irgraph.dependencies import require
-from irgraph.errors import RunError
+from irgraph.errors import OutputError, RunError
 from irgraph.formats.safetensors import write_safetensors
+from irgraph.formats.untrusted import read_head
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
 from irgraph.output import staged_files
 from irgraph.stages import Artifact
+
+_SIGNATURE = b", converted by irgraph."
 
 
 class PyTorchArtifact(Artifact):
@@ -37,6 +40,11 @@ class PyTorchArtifact(Artifact):
         self._metadata = {"metadata": json.dumps(metadata)} if metadata else {}
 
     def save(self, path: Path) -> None:
+        code = read_head(path / CODE_FILE, 200)
+        if code.strip() and _SIGNATURE not in code:
+            raise OutputError(
+                f"{path / CODE_FILE} was not written by irgraph; move it, or choose another output"
+            )
         with staged_files(path) as folder:
             (folder / CODE_FILE).write_bytes(self.code.encode())
             write_safetensors(folder / WEIGHTS_FILE, self.weights, self._metadata)

@@ -27,9 +27,20 @@ class blaming_the_model:
         if error is None or not isinstance(error, _FROM_BAD_DATA):
             return
         owner = error.obj if isinstance(error, AttributeError) else None
-        is_ours = _is_ours(getattr(owner, "__name__", ""), type(owner).__module__)
-        if not (is_ours and _raised_here(error)):
-            raise self._kind(f"{self._problem}: {error!r}") from error
+        if _is_ours(getattr(owner, "__name__", ""), type(owner).__module__) and _raised_here(error):
+            return
+        advice = "; if the framework opens the model, save it again" * (self._kind is ModelError)
+        raise self._kind(f"{self._problem}: {_in_words(error)}{advice}") from error
+
+
+def _in_words(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f"{error} is missing or unknown"
+    if isinstance(error, IndexError) and _raised_here(error):
+        return "a list is too short, or an axis does not exist"
+    if isinstance(error, AttributeError | TypeError) and _raised_here(error):
+        return "a value is missing, or of the wrong kind"
+    return str(error)
 
 
 class errors_at:

@@ -61,6 +61,8 @@ class _Reader:
         kind = self._class_of(item)
         if isinstance(item, h5py.Group):
             return self._structs(item, depth) if kind == "struct" else Opaque("object")
+        if not isinstance(item, h5py.Dataset):
+            raise ValueError("a value is neither an array nor a struct")
         if "MATLAB_empty" in item.attrs:  # The data are then the dimensions.
             return "" if kind == "char" else EMPTY
         if kind == "cell":

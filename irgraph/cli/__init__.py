@@ -14,6 +14,7 @@ from typing import Annotated
 
 import typer
 
+from irgraph.cli.terminal import show
 from irgraph.errors import IRGraphError, UsageError
 from irgraph.version import __version__
 
@@ -61,6 +62,7 @@ def run_program() -> None:
     # A name from a model may have characters that the locale lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = lambda message, *_, **__: show(f"warning: {message}", sys.stderr)
     # Unwinding removes half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
@@ -84,7 +86,7 @@ def main(arguments: list[str] | None = None) -> None:
     except Exception as error:
         if "--debug" in given:
             raise
-        print(f"error: {_explanation(error)}", file=sys.stderr)
+        show(f"error: {_explanation(error)}", sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
 
 

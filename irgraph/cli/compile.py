@@ -7,6 +7,7 @@ import typer
 
 from irgraph.cli.flags import Model, Target, Tolerance, with_source_flags, with_target_flags
 from irgraph.cli.progress import progress
+from irgraph.cli.terminal import show
 from irgraph.driver import build
 
 
@@ -36,12 +37,12 @@ def command(
         step(f"Writing {out}")
         result.save(out)
     if report is not None:
-        print(report)
+        show(report)
     if loss := getattr(result, "quantization", None):
-        print(loss)
+        show(loss)
     graph = result.graph
-    print(f"wrote {out} ({target})")
+    show(f"wrote {out} ({target})")
     for value in graph.inputs:
-        print(f"  input  {value.name}: {value.type}")
+        show(f"  input  {value.name}: {value.type}")
     for name, value in zip(graph.output_names, graph.outputs, strict=True):
-        print(f"  output {name}: {value.type}")
+        show(f"  output {name}: {value.type}")

@@ -67,7 +67,7 @@ def _load_keywords(
 ) -> dict[str, Any]:
     return {
         "weights": weights,
-        "inputs": inputs,
+        "inputs": inputs or None,
         "outputs": outputs,
         "consts": dict(map(_parse_const, consts or ())),
         "signature": signature,

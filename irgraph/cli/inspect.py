@@ -7,6 +7,7 @@ from typing import Any
 
 import irgraph
 from irgraph.cli.flags import Model, with_source_flags
+from irgraph.cli.terminal import show
 
 
 @with_source_flags
@@ -31,7 +32,7 @@ def command(model: Model, source: dict[str, Any]) -> None:
     width = max(len(heading) for heading, lines in rows.items() if lines)
     for heading, lines in rows.items():
         for index, line in enumerate(lines):
-            print(f"{'' if index else heading:{width}}  {line}")
+            show(f"{'' if index else heading:{width}}  {line}")
 
 
 def _lines(entries: Mapping[str, str]) -> list[str]:

@@ -8,6 +8,7 @@ import typer
 import irgraph
 from irgraph.cli.flags import Model, Target, Tolerance, with_source_flags, with_target_flags
 from irgraph.cli.progress import progress
+from irgraph.cli.terminal import show
 from irgraph.ir.graph import Graph
 from irgraph.ir.types import Array
 
@@ -34,8 +35,8 @@ def command(
         inputs = _read_inputs(data, result.graph) if data else ()
         report = result.verify(*inputs, seed=seed, tolerance=tolerance)
     if loss := getattr(result, "quantization", None):
-        print(loss)
-    print(report)
+        show(loss)
+    show(report)
 
 
 def _read_inputs(path: Path, graph: Graph) -> list[Array]:

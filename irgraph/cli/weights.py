@@ -8,6 +8,7 @@ import typer
 import irgraph
 from irgraph.cli.flags import Model, with_source_flags
 from irgraph.cli.progress import progress
+from irgraph.cli.terminal import show
 from irgraph.errors import UsageError
 
 
@@ -40,8 +41,8 @@ def command(
             model, None if dry_run else out, to=cast(Any, to), rules=rules, like=like, **source
         )
     if dry_run:
-        print(table)
+        show(table)
     else:
-        print(f"wrote {out} ({to}): {len(table.rows)} tensors, {len(table.skipped)} skipped")
+        show(f"wrote {out} ({to}): {len(table.rows)} tensors, {len(table.skipped)} skipped")
         if table.note:
-            print(table.note)
+            show(table.note)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from irgraph.errors import ModelError
+from irgraph.ir.tensors import MappedFile
 
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 MAX_EXPANSION = 200
 """How many times its own size a file may fill when it is unpacked, beyond `FREE_BYTES`."""
 FREE_BYTES = 1 << 26
+_CHUNK_BYTES = 1 << 22
 
 
 class Budget:
@@ -40,6 +43,13 @@ def read_head(path: Path, count: int) -> bytes:
             with path.open("rb") as file:
                 return file.read(count)
     return b""
+
+
+def crc32_of(file: MappedFile, start: int, size: int, crc: int = 0) -> int:
+    """The checksum of a stretch, of which little is in memory at a time."""
+    for offset in range(0, size, _CHUNK_BYTES):
+        crc = zlib.crc32(file.view(start + offset, min(_CHUNK_BYTES, size - offset)), crc)
+    return crc
 
 
 def damaged(cause: object, what: object = "the file") -> ModelError:

@@ -17,6 +17,7 @@ from itertools import accumulate
 from typing import Protocol, TypeAlias, TypeVar
 
 from irgraph.errors import IRError
+from irgraph.ir.size_algebras import Interval, Intervals, Symbols
 
 __all__ = [
     "SizeAlgebra",
@@ -39,9 +40,13 @@ T = TypeVar("T")
 _remembered = lru_cache(1 << 11)
 _TYPICAL_SIZE = 224
 DATA_DEPENDENT = "$"
+"""Starts the name of a size that an op computes."""
 MAY_BE_EMPTY = (DATA_DEPENDENT, "past_", "optional_")
-"""How the name of a size starts that may be 0, such as the length of a cache."""
-"""Starts the name of a size that an op computes. It may be 0; any other symbol is at least 1."""
+"""How the name of a size starts that is often 0, such as the length of a cache.
+
+So may any other be, but shapes are simplified as if it were at least 1: `x[:, 1:]` has n-1
+columns. What a model itself computes from its sizes is worked out with `empty=True`.
+"""
 
 # Products are multiplied out and a remainder names its operand twice, so a few ops could otherwise
 # make an expression that fills the memory.
@@ -172,27 +177,30 @@ def ceil_div(numerator: Dim, denominator: Dim) -> Dim:
     return (numerator + denominator - 1) // denominator
 
 
-def maximum(*dims: Dim) -> Dim:
+def maximum(*dims: Dim, empty: bool = False) -> Dim:
     if len(dims) > MAX_TERMS:
         raise TooComplicatedError
     choices: list[Dim] = []
     for dim in dims:
         atom = _sole_atom(dim)
         for choice in atom.choices if isinstance(atom, _Maximum) else (dim,):
-            if not any(always_at_most(choice, kept) for kept in choices):
-                choices = [kept for kept in choices if not always_at_most(kept, choice)]
+            if not any(always_at_most(choice, kept, empty=empty) for kept in choices):
+                choices = [old for old in choices if not always_at_most(old, choice, empty=empty)]
                 choices.append(choice)
     return choices[0] if len(choices) == 1 else _of_atom(_Maximum(tuple(sorted(choices, key=str))))
 
 
-def minimum(*dims: Dim) -> Dim:
-    return -maximum(*(-dim for dim in dims))
+def minimum(*dims: Dim, empty: bool = False) -> Dim:
+    return -maximum(*(-dim for dim in dims), empty=empty)
 
 
-def always_at_most(left: Dim, right: Dim) -> bool:
-    """Whether `left <= right` is certain. False means "not known", not "greater"."""
+def always_at_most(left: Dim, right: Dim, *, empty: bool = False) -> bool:
+    """Whether `left <= right` is certain, with `empty` even for free sizes of 0.
+
+    False means "not known", not "greater".
+    """
     gap = right - left
-    return bounds(gap)[0] >= 0 if isinstance(gap, FreeSize) else gap >= 0
+    return bounds(gap, empty=empty)[0] >= 0 if isinstance(gap, FreeSize) else gap >= 0
 
 
 def may_equal(left: Dim, right: Dim) -> bool:
@@ -221,20 +229,25 @@ def broadcast(left: Dim, right: Dim) -> Dim:
 
 
 @_remembered
-def bounds(dim: Dim, effort: int = _CANCELLED_QUOTIENTS) -> tuple[float, float]:
+def bounds(dim: Dim, effort: int = _CANCELLED_QUOTIENTS, empty: bool = False) -> Interval:
     """A lower and an upper bound, either of which may be infinite."""
     if isinstance(dim, int):
         return dim, dim
-    low, high = interpret(dim, _Intervals())
+    low, high = interpret(dim, Intervals(("",) if empty else MAY_BE_EMPTY))
     for term in dim._terms if effort else ():
         match term:
+            case ((_Maximum(choices) as peak,), factor) if factor > 0 and len(choices) == 2:
+                others = dim - factor * _of_atom(peak)
+                low = max(
+                    low, *(bounds(others + factor * c, effort // 4, empty)[0] for c in choices)
+                )
             case ((_Quotient(numerator, int(step)) as atom,), factor):
                 # step * (a // step) is a less a remainder; with a put in, symbols may cancel.
                 try:
                     opened = step * (dim - factor * _of_atom(atom)) + factor * numerator
                 except TooComplicatedError:
                     break
-                least, most = bounds(opened, effort - 1)
+                least, most = bounds(opened, effort - 1, empty)
                 slack = factor * (step - 1)
                 if not math.isinf(least):
                     low = max(low, -((max(slack, 0) - least) // step))
@@ -246,7 +259,7 @@ def bounds(dim: Dim, effort: int = _CANCELLED_QUOTIENTS) -> tuple[float, float]:
 
 def symbols(dim: Dim) -> frozenset[str]:
     """The names of the free sizes that `dim` depends on."""
-    return interpret(dim, _Symbols()) if isinstance(dim, FreeSize) else frozenset()
+    return interpret(dim, Symbols()) if isinstance(dim, FreeSize) else frozenset()
 
 
 def has_free_divisor(dim: Dim) -> bool:
@@ -428,47 +441,7 @@ class _Substitution:
         return _divide(left, right)
 
     def maximum(self, left: Dim, right: Dim) -> Dim:
-        return maximum(left, right)
-
-
-class _Symbols:
-    def constant(self, value: int) -> frozenset[str]:
-        return frozenset()
-
-    def symbol(self, name: str) -> frozenset[str]:
-        return frozenset({name})
-
-    def add(self, left: frozenset[str], right: frozenset[str]) -> frozenset[str]:
-        return left | right
-
-    multiply = floor_divide = maximum = add
-
-
-_Interval: TypeAlias = tuple[float, float]
-
-
-class _Intervals:
-    def constant(self, value: int) -> _Interval:
-        return value, value
-
-    def symbol(self, name: str) -> _Interval:
-        return (0 if name.startswith(MAY_BE_EMPTY) else 1), math.inf
-
-    def add(self, left: _Interval, right: _Interval) -> _Interval:
-        return left[0] + right[0], left[1] + right[1]
-
-    def multiply(self, left: _Interval, right: _Interval) -> _Interval:
-        corners = [a * b if a and b else 0 for a in left for b in right]
-        return min(corners), max(corners)
-
-    def floor_divide(self, left: _Interval, right: _Interval) -> _Interval:
-        if right[0] != right[1] or right[0] <= 0:
-            return (0 if left[0] >= 0 and right[0] >= 0 else -math.inf), math.inf
-        low, high = (end if math.isinf(end) else end // right[0] for end in left)
-        return low, high
-
-    def maximum(self, left: _Interval, right: _Interval) -> _Interval:
-        return max(left[0], right[0]), max(left[1], right[1])
+        return maximum(left, right, empty=True)
 
 
 def typical(size: Dim) -> int:

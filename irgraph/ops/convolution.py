@@ -69,9 +69,9 @@ class Convolution(Sliding, abstract=True):
         """Multiply each group of channels by its matrix; `matrices` is (groups, in, out)."""
         if self.groups == 1:
             return np.tensordot(cells, matrices[0], 1)
-        grouped = cells.reshape(*cells.shape[:-1], self.groups, -1)
+        grouped = cells.reshape(*cells.shape[:-1], self.groups, cells.shape[-1] // self.groups)
         mixed: Array = np.einsum("...gi,gio->...go", grouped, matrices)
-        return mixed.reshape(*cells.shape[:-1], -1)
+        return mixed.reshape(*cells.shape[:-1], self.groups * matrices.shape[-1])
 
     def _finish(self, env: Env, total: Array) -> Array:
         return self._from_channels_last(total if self.bias is None else total + env[self.bias])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -361,14 +362,14 @@ class Pow(Binary):
 class Maximum(Binary):
     """The greater of x and y."""
 
-    function, on_sizes = np.maximum, dims.maximum
+    function, on_sizes = np.maximum, partial(dims.maximum, empty=True)
     bounded = True
 
 
 class Minimum(Binary):
     """The lesser of x and y."""
 
-    function, on_sizes = np.minimum, dims.minimum
+    function, on_sizes = np.minimum, partial(dims.minimum, empty=True)
     bounded = True
 
 
@@ -397,9 +398,9 @@ class Comparison(Binary, abstract=True):
 
 
 def _sizes_less(x: Dim, y: Dim) -> bool | None:
-    if dims.always_at_most(x + 1, y):
+    if dims.always_at_most(x + 1, y, empty=True):
         return True
-    return False if dims.always_at_most(y, x) else None
+    return False if dims.always_at_most(y, x, empty=True) else None
 
 
 def _sizes_less_equal(x: Dim, y: Dim) -> bool | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from irgraph.formats.safetensors import data_chunks, header, read_header
 from irgraph.formats.unknown_files import open_part
-from irgraph.formats.untrusted import reporting_damage
+from irgraph.formats.untrusted import crc32_of, reporting_damage
 from irgraph.ir.tensors import MappedFile, Tensor
 from irgraph.ir.types import DType
 
@@ -28,12 +28,17 @@ def write_sidecar(path: Path, tensors: Mapping[str, Tensor]) -> str:
 
 
 def read_sidecar(path: Path) -> tuple[dict[str, Tensor], str]:
-    """The tensors by key, and the checksum that the header states."""
+    """The tensors by key, and the checksum that the header states and that they must have."""
     file = open_part(path)
     with reporting_damage(path, TypeError, KeyError, AttributeError, RecursionError):
         entries, metadata, start = read_header(file.view(0, file.size))
         tensors = {key: _tensor(file, start, entry) for key, entry in entries.items()}
-        return tensors, metadata.get("checksum", "")
+        if checksum := metadata.get("checksum", ""):
+            provisional = bytes(file.view(0, start)).replace(checksum.encode(), b"0" * 8, 1)
+            crc = crc32_of(file, start, file.size - start, zlib.crc32(provisional))
+            if f"{crc:08x}" != checksum:
+                raise ValueError("its checksum fails")
+        return tensors, checksum
 
 
 def _tensor(file: MappedFile, data_start: int, entry: Any) -> Tensor:

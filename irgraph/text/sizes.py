@@ -82,7 +82,7 @@ def _factor(scanner: Scanner) -> Dim:
         choices = scanner.items("(", ")", lambda: read_size(scanner))
         if not choices:
             raise IRError("max needs at least one size")
-        return _bounded(dims.maximum(*choices))
+        return _bounded(dims.maximum(*choices, empty=True))
     with scanner.nested():
         if scanner.accept("-"):
             return -_factor(scanner)

@@ -50,11 +50,11 @@ class RoundingNoise:
     def _evaluate(self, pattern: int, level: float) -> list[Array]:
         rng = np.random.default_rng(pattern)
 
-        def disturbed(array: Array, floor: float = 0) -> Array:
+        def disturbed(array: Array, floor: float = 0, always: bool = False) -> Array:
             if array.dtype.kind != "f":
                 return array
             noise = level * (2 * rng.random(array.shape, np.float32) - 1) * (np.abs(array) + floor)
-            kept = ~np.isfinite(array) | (False if floor else _looks_exact(array))
+            kept = ~np.isfinite(array) | (False if floor or always else _looks_exact(array))
             return np.where(kept, array, array + noise).astype(array.dtype)
 
         def evaluate(op: Op, env: Env) -> tuple[Array, ...]:
@@ -64,7 +64,9 @@ class RoundingNoise:
                 # A sum errs by a share of its terms, which may be far larger than the result.
                 env = Env({x: disturbed(env[x]) for x in op.operands}, env.symbols)
             floor = isinstance(op, _APPROXIMATED)
-            return tuple(disturbed(np.asarray(y), floor) for y in evaluate_op(op, env))
+            # An average of exact numbers may look exact by luck alone.
+            averages = isinstance(op, ops.Resize | ops.AveragePool | ops.ReduceMean)
+            return tuple(disturbed(np.asarray(y), floor, averages) for y in evaluate_op(op, env))
 
         with np.errstate(all="ignore"):
             values = trace(self._graph, self._inputs, {}, evaluate)

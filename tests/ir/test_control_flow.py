@@ -75,7 +75,7 @@ def test_a_branch_guards_a_division_by_a_size():
 
 
 def test_a_known_condition_leaves_no_op():
-    graph = built(lambda b, x, _: b.cond(b.less(0, b.sizes(N)), lambda t: [x], lambda e: []))
+    graph = built(lambda b, x, _: b.cond(b.less(-1, b.sizes(N)), lambda t: [x], lambda e: []))
     assert not graph.count_ops()
 
 

@@ -14,6 +14,7 @@ _OLD_TENSORFLOWS = {
     "1.15": "tensorflow==1.15.5 gast==0.2.2",
     "2.1": "tensorflow-cpu==2.1.4 gast==0.2.2",
     "2.3": "tensorflow-cpu==2.3.4 gast==0.3.3",
+    "2.4": "tensorflow-cpu==2.4.4 gast==0.3.3 numpy==1.19.5",
     "2.8": "tensorflow-cpu==2.8.4 gast==0.4.0 keras==2.8.0 numpy==1.21.6",
 }
 # What they need to run, as it was in their day.
@@ -37,7 +38,8 @@ class Release(NamedTuple):
         python = _old_python(self.tensorflow) if self.tensorflow else sys.executable
         overlay = HOME / f"keras-{self.keras}"
         if self.keras and not overlay.exists():
-            _pip(python, "--target", overlay, f"keras=={self.keras}")
+            needs = ["dm-tree==0.1.8"] if self.keras.startswith("3.0.") else []
+            _pip(python, "--target", overlay, f"keras=={self.keras}", *needs)
         quiet = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0", "OMP_NUM_THREADS": "1"}
         return python, os.environ | quiet | {"PYTHONPATH": str(overlay) if self.keras else ""}
 

@@ -13,12 +13,15 @@ import subprocess
 import sys
 import warnings
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import irgraph
 from irgraph.verification.comparison import TOLERANCE, compare
+from irgraph.verification.criteria import Criterion
+from irgraph.verification.rounding import RoundingNoise
 from tests.releases.cases import cases_for
 from tests.releases.environments import HOME, RELEASES
 
@@ -60,10 +63,14 @@ def verdict(path):
     doubts = [str(each.message) for each in caught if each.category is UserWarning]
     if len(found) != len(expected):
         return "wrong", f"{len(found)} outputs, not {len(expected)}"
-    for got, want in zip(found, expected, strict=True):
+    noise = RoundingNoise(graph, inputs)
+    for index, (got, want) in enumerate(zip(found, expected, strict=True)):
         if got.dtype != want.dtype:
             return "wrong", f"type {got.dtype}, not {want.dtype}"
-        if not (difference := compare(got, want)).within(TOLERANCE):
+        difference = compare(got, want)
+        if want.dtype.kind != "f":
+            difference = Criterion(TOLERANCE).judge(got, want, partial(noise.spreads, index))
+        if not difference.within(TOLERANCE):
             return ("warned", doubts[0]) if doubts else ("wrong", str(difference))
     return "right", ""
 

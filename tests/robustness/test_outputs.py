@@ -48,7 +48,7 @@ def write_older_output(cli, command, model, folder):
     assert cli(*words(command, model, folder)).status == 0
     sizes = [len(data) for data in contents(folder).values() if data]
     for path in filter(Path.is_file, contents(folder)):
-        path.write_text(f"an older {path.name}")
+        path.write_text(f"an older {path.name}, converted by irgraph.")
     return sizes
 
 

@@ -180,9 +180,9 @@ def test_conditionals_on_constants_and_sizes(lowered, index):
     @tf.function(input_signature=[tf.TensorSpec([None])])
     def function(x):
         tf.debugging.assert_positive(tf.abs(x) + 1)
-        which = tf.minimum(tf.size(x), 1) * index
+        which = tf.minimum(tf.size(x) + 1, 1) * index
         scale = tf.switch_case(which, [lambda: 2.0, lambda: tf.reduce_sum(x), lambda: 4.0])
-        return tf.cond(tf.size(x) > 0, lambda: x * scale, lambda: tf.random.normal([3]))
+        return tf.cond(tf.size(x) >= 0, lambda: x * scale, lambda: tf.random.normal([3]))
 
     concrete = function.get_concrete_function()
     model = convert_variables_to_constants_v2(concrete, lowered).graph.as_graph_def()
@@ -219,3 +219,19 @@ def test_a_default_holds_until_it_is_overridden():
 def test_a_chain_of_any_length():
     lines = (f"n{i + 1} {'Neg' if i % 20 == 0 else 'Identity'} n{i}" for i in range(100_000))
     assert_close(run(graph_def("\n".join(["n0 Placeholder", *lines])), X), [X])
+
+
+def test_an_empty_list_of_inputs_leaves_an_array_at_its_default():
+    with tf.Graph().as_default() as graph:
+        tf.negative(v1.placeholder_with_default([2.0, 3.0], [2], name="gain"), name="y")
+    assert irgraph.load(graph, outputs="y").input_names == ("gain:0",)
+    assert irgraph.evaluate(irgraph.load(graph, inputs=[], outputs="y"))[0].tolist() == [-2, -3]
+
+
+def test_guards_against_an_empty_axis_survive():
+    @tf.function(input_signature=[tf.TensorSpec([None, 3])])
+    def function(x):
+        mean = tf.reduce_sum(x, 0) / tf.cast(tf.maximum(tf.shape(x)[0], 1), tf.float32)
+        return mean, tf.cond(tf.shape(x)[0] > 0, lambda: 2 * mean, lambda: tf.fill([3], 7.0))
+
+    check_targets(function, [([x], function(x)) for x in (numbers(0, 3), numbers(2, 3))])

@@ -8,6 +8,7 @@ from irgraph.backends.caffe2.net import DATA_TYPES, Blob
 from irgraph.backends.caffe2.table import ANY, NUMBERS, emits, emits_matched
 from irgraph.backends.common.reshaping import copy_and_infer, unit_axes
 from irgraph.backends.common.sizes import fixed_sizes
+from irgraph.ir import dims
 from irgraph.ir.axes import channels_first, channels_last, permutation_between
 from irgraph.ir.dims import Dim, Shape
 from irgraph.ir.graph import Value
@@ -58,8 +59,9 @@ def reshape(e: Emitter, x: Input, source: Shape, target: Shape) -> Blob:
         case ((), added):
             return e.op("ExpandDims", x, dims=added)
     codes = copy_and_infer(source, target)
-    # In an empty tensor, Caffe2 reads 0 as a size and not as "copy".
-    if codes is not None and not (0 in codes and may_be_empty(source)):
+    # In an empty tensor, Caffe2 reads both 0 and -1 as a size of 0, which is right for one at most.
+    is_plain = codes is not None and sum(code < 1 for code in codes) < 2
+    if codes is not None and is_plain and not (0 in codes and may_be_empty(source)):
         return e.op("Reshape", x, shape=codes)
     return e.op("Reshape", x, e.sizes.vector(target))
 
@@ -116,7 +118,12 @@ def _concat(op: ops.Concat, e: Emitter) -> Blob:
 
 @emits(ops.Gather, dtypes=ANY)
 def _gather(op: ops.Gather, e: Emitter) -> Blob:
-    return e.op("Gather", op.x, op.indices, axis=op.axis)
+    rows = e.op("Gather", op.x, op.indices, axis=op.axis)
+    if op.indices.rank == 1 or dims.always_at_most(1, op.x.type.size, empty=True):
+        return rows
+    # From an empty table, Caffe2 gives a tensor of the table's own shape.
+    is_empty_too = not dims.always_at_most(1, e.result.type.size, empty=True)
+    return e.op("Reshape", rows, e.sizes.vector(e.result.shape)) if is_empty_too else rows
 
 
 @emits(ops.Slice, dtypes=ANY, when=lambda op: set(op.steps) <= {1})

@@ -1,13 +1,14 @@
 """LSTM, GRU and RNN as the native operators, with one or two directions, masked or not.
 
-Those operators know lengths but no masks. So the unmasked steps of each row are moved to its
-front and run with their number as the length, and then each step looks up its state.
+Those operators know no masks, and some runtimes ignore their `sequence_lens`. So the unmasked steps
+of each row are moved to its front, in the order in which they run, and afterwards each step looks
+up its state. The lengths are given too, but only to save time.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from irgraph import ops
 from irgraph.backends.onnx.emitter import Emitter
 from irgraph.backends.onnx.schema import Attribute, Wire
 from irgraph.backends.onnx.table import emits
+from irgraph.ir import dims
 from irgraph.ir.graph import Node, Value
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
@@ -37,6 +39,8 @@ _GATES = {1: [0], 3: [0, 1, 2], 4: [0, 3, 1, 2]}
 _SWAP_BATCH_AND_TIME = (1, 0, 2)
 # The standard has no recurrent operator for integer weights.
 _OPERATORS: dict[type, str] = {ops.DynamicLSTM: "com.microsoft.DynamicQuantizeLSTM"}
+# The weights of a feature that shuts an LSTM's input gate and opens its forget gate: c then stays.
+_HOLDING = (-3e4, 0, 3e4, 0)
 
 
 def _biases(op: ops.Recurrent) -> tuple[Value | None, Value | None]:
@@ -47,53 +51,34 @@ def is_native(op: ops.Recurrent) -> bool:
     fixed = ops.all_constant(op.weight, op.recurrent_weight, *_biases(op))
     if isinstance(op, ops.DynamicLSTM):
         fixed = fixed and ops.all_constant(op.scale, op.recurrent_scale)
-    return fixed and set(op.activations) <= set(_ACTIVATIONS)
+    can_hold = not (isinstance(op, ops.LSTM) and op.mask) or "sigmoid" in op.activations[0]
+    return fixed and can_hold and set(op.activations) <= set(_ACTIVATIONS)
 
 
 @emits(ops.DynamicLSTM, dtypes={DType.F32}, when=is_native)
 @emits(ops.RNN, ops.GRU, ops.LSTM, when=is_native)
 def _recurrent(op: ops.Recurrent, e: Emitter) -> Sequence[Wire | None]:
+    if op.mask is not None:
+        return _masked(op, op.mask, e)
     own, partner = e.node, _opposite_direction(op, e)
     nodes = [own] if partner is None else [partner, own] if op.reverse else [own, partner]
     layers = [node.op for node in nodes if isinstance(node.op, ops.Recurrent)]
-    packing = _Packing.of(e, op.mask) if op.mask else None
-    x = packing.pack(e, op.x) if packing else op.x
-    history, *states = e.op_with_outputs(
-        1 + len(op.initial_states),
-        _OPERATORS.get(type(op), type(op).__name__),
-        e.op("Transpose", x, perm=_SWAP_BATCH_AND_TIME),
-        *_weights(e, layers),
-        packing.lengths if packing else None,
-        *(state and e.unsqueeze(state, 0) for state in op.initial_states),
-        *_scales(e, layers),
-        **_attributes(layers),
-    )
+    history, *states = _operator(e, layers, op.x)
 
     def results(node: Node) -> list[Wire | None]:
-        direction = nodes.index(node)
-        layer = layers[direction]
-
         def pick(wire: Wire, axis: int) -> Wire:
             if partner is None:
                 return e.squeeze(wire, axis)
-            return e.op("Gather", wire, e.integers(direction), axis=axis)
+            return e.op("Gather", wire, e.integers(nodes.index(node)), axis=axis)
 
         def steps() -> Wire:
-            packed = e.op("Transpose", pick(history, 1), perm=_SWAP_BATCH_AND_TIME)
-            return packing.unpack(e, packed, layer) if packing else packed
+            return e.op("Transpose", _rows(e, op, pick(history, 1), 1), perm=_SWAP_BATCH_AND_TIME)
 
-        def last(state: Wire, initial: Value | None) -> Wire:
-            if packing is None:
-                return pick(state, 0)
-            untouched = initial or e.literal(0, op.x.dtype)
-            return e.op("Where", packing.has_steps, pick(state, 0), untouched)
-
-        per_state = zip(node.results[1:], states, layer.initial_states, strict=True)
         return [
             steps() if node.result.user_count else None,
             *(
-                last(state, start) if value.user_count else None
-                for value, state, start in per_state
+                _rows(e, op, pick(state, 0), 0) if value.user_count else None
+                for value, state in zip(node.results[1:], states, strict=True)
             ),
         ]
 
@@ -102,13 +87,88 @@ def _recurrent(op: ops.Recurrent, e: Emitter) -> Sequence[Wire | None]:
     return results(own)
 
 
+def _masked(op: ops.Recurrent, mask: Value, e: Emitter) -> Sequence[Wire | None]:
+    wants_steps, wants_h, *wants_c = (value.user_count for value in e.node.results)
+    flags, one, dtype = e.cast(mask, DType.I64), e.integers(1), op.x.dtype
+    total = e.op("ReduceSum", flags, e.integers([1]), keepdims=1)
+    blanks = e.op("Sub", one, flags)
+    seen, skipped = (e.op("CumSum", each, one, reverse=op.reverse) for each in (flags, blanks))
+    places = e.op("Sub", e.op("Where", mask, seen, e.op("Add", total, skipped)), one)
+    times = e.op("CumSum", e.op("Add", flags, blanks), one, exclusive=1)
+    x = _take_steps(e, op.x, e.op("ScatterElements", times, places, times, axis=1))
+    # ONNX Runtime's own operators do obey the lengths.
+    if holds := any(wants_c) and type(op) not in _OPERATORS:
+        is_over = e.unsqueeze(e.op("LessOrEqual", total, times), 2)
+        x = e.op("Where", is_over, e.literal(0, dtype), x)
+        x = e.op("Concat", x, e.cast(is_over, dtype), axis=2)
+    # Runtimes disagree about a length of 0, so an empty row runs one step that is ignored.
+    lengths = e.cast(e.squeeze(e.op("Max", total, one), 1), DType.I32)
+    history, _, *c = _operator(e, [replace(op, reverse=False)], x, lengths, holds)
+    history = e.op("Transpose", _rows(e, op, e.squeeze(history, 1), 1), perm=_SWAP_BATCH_AND_TIME)
+    if op.initial_h is None:
+        history = e.op("Pad", history, e.integers([0, 1, 0, 0, 0, 0]))
+    else:
+        history = e.op("Concat", e.unsqueeze(op.initial_h, 1), history, axis=1)
+
+    def last_c() -> Wire:
+        untouched = op.initial_states[1] or e.literal(0, dtype)
+        state = _rows(e, op, e.squeeze(c[0], 0), 0)
+        return e.op("Where", e.op("Less", total, one), untouched, state)
+
+    return [
+        _take_steps(e, history, seen) if wants_steps else None,
+        e.squeeze(_take_steps(e, history, total), 1) if wants_h else None,
+        *(last_c() if is_wanted else None for is_wanted in wants_c),
+    ]
+
+
+def _operator(
+    e: Emitter,
+    layers: Sequence[ops.Recurrent],
+    x: Value | Wire,
+    lengths: Wire | None = None,
+    holds: bool = False,
+) -> list[Wire]:
+    """An empty batch gets one row, since ONNX Runtime would abort the process. `_rows` drops it."""
+    op = layers[0]
+
+    def filled(data: Value | Wire, rank: int) -> Wire:
+        if not _may_be_empty(op):
+            return e[data]
+        missing = 1 - dims.minimum(op.x.shape[0], 1, empty=True)
+        return e.op("Pad", data, e.sizes.vector([*[0] * rank, missing, *[0] * (rank - 1)]))
+
+    return e.op_with_outputs(
+        1 + len(op.initial_states),
+        _OPERATORS.get(type(op), type(op).__name__),
+        e.op("Transpose", filled(x, 3), perm=_SWAP_BATCH_AND_TIME),
+        *_weights(e, layers, holds),
+        lengths and filled(lengths, 1),
+        *(state and e.unsqueeze(filled(state, 2), 0) for state in op.initial_states),
+        *_scales(e, layers),
+        **_attributes(layers),
+    )
+
+
+def _may_be_empty(op: ops.Recurrent) -> bool:
+    return not dims.always_at_most(1, op.x.shape[0], empty=True)
+
+
+def _rows(e: Emitter, op: ops.Recurrent, result: Wire, axis: int) -> Wire:
+    if not _may_be_empty(op):
+        return result
+    return e.op(
+        "Slice", result, e.integers([0]), e.sizes.vector(op.x.shape[:1]), e.integers([axis])
+    )
+
+
 def _opposite_direction(op: ops.Recurrent, e: Emitter) -> Node | None:
     """A later node that reads the same steps the other way, and can share the operator."""
     for node in op.x.users:
         other = node.op
         if type(other) is type(op) and e.is_pending(node) and other.reverse != op.reverse:
             alike = other.attributes | {"reverse": op.reverse} == op.attributes
-            same_steps = other.x is op.x and other.mask is op.mask and other.units == op.units
+            same_steps = other.x is op.x and other.mask is None and other.units == op.units
             if alike and same_steps and not any(op.initial_states + other.initial_states):
                 return node
     return None
@@ -130,7 +190,7 @@ def _attributes(layers: Sequence[ops.Recurrent]) -> dict[str, Attribute]:
     return attributes
 
 
-def _weights(e: Emitter, layers: Sequence[ops.Recurrent]) -> list[Wire | None]:
+def _weights(e: Emitter, layers: Sequence[ops.Recurrent], holds: bool) -> list[Wire | None]:
     """The operator's W, R and B, each with a leading axis for the directions."""
     op = layers[0]
     order = _GATES[op.gate_count]
@@ -141,6 +201,9 @@ def _weights(e: Emitter, layers: Sequence[ops.Recurrent]) -> list[Wire | None]:
         array = np.zeros(width) if tensor is None else tensor.load().T
         return array.reshape(len(order), units, -1)[order].reshape(array.shape)
 
+    def with_holding(tensor: Tensor | None) -> Array:
+        return np.column_stack([rows(tensor), np.repeat(_HOLDING, units)])
+
     def stack(
         label: str, shape: tuple[int, ...], pick: Callable[[ops.Recurrent], Sequence[Value | None]]
     ) -> Wire | None:
@@ -148,17 +211,18 @@ def _weights(e: Emitter, layers: Sequence[ops.Recurrent]) -> list[Wire | None]:
         if not any(tensors):
             return None
         full, dtype = (len(layers), *shape), next(filter(None, tensors)).dtype
+        read = with_holding if holds and label == "W" else rows
 
         def load() -> Array:
-            return np.stack([*map(rows, tensors)]).reshape(full)
+            return np.stack([*map(read, tensors)]).reshape(full)
 
         data = Tensor(dtype, full, load)
         if dtype is DType.I8:
             data = Tensor(dtype, (len(layers), *shape[::-1]), lambda: load().swapaxes(1, 2))
-        return e.derived((label, len(order), *(t and t.identity for t in tensors)), data)
+        return e.derived((label, len(order), full, *(t and t.identity for t in tensors)), data)
 
     return [
-        stack("W", (width, features), lambda layer: [layer.weight]),
+        stack("W", (width, features + holds), lambda layer: [layer.weight]),
         stack("R", (width, units), lambda layer: [layer.recurrent_weight]),
         stack("B", (2 * width,), _biases),
     ]
@@ -179,50 +243,6 @@ def _tensor(value: Value) -> Tensor:
     tensor = ops.constant_tensor(value)
     assert tensor is not None
     return tensor
-
-
-@dataclass(frozen=True)
-class _Packing:
-    """Where the steps of each row go when the unmasked ones move to the front."""
-
-    mask: Value
-    flags: Wire
-    """The mask as integers."""
-    seen: Wire
-    """How many unmasked steps there are up to and including each step."""
-    total: Wire
-    has_steps: Wire
-    lengths: Wire
-
-    @classmethod
-    def of(cls, e: Emitter, mask: Value) -> _Packing:
-        flags, one = e.cast(mask, DType.I64), e.integers(1)
-        total = e.op("ReduceSum", flags, e.integers([1]), keepdims=1)
-        # Runtimes disagree about a length of 0, so an empty row runs one step that is ignored.
-        lengths = e.cast(e.squeeze(e.op("Max", total, one), 1), DType.I32)
-        has_steps = e.op("Less", e.integers(0), total)
-        return cls(mask, flags, e.op("CumSum", flags, one), total, has_steps, lengths)
-
-    def pack(self, e: Emitter, x: Value) -> Wire:
-        one = e.integers(1)
-        skipped = e.op("CumSum", e.op("Sub", one, self.flags), one)
-        behind = e.op("Add", self.total, skipped)
-        targets = e.op("Sub", e.op("Where", self.mask, self.seen, behind), one)
-        steps = e.op("Sub", e.op("Add", self.seen, skipped), one)
-        return _take_steps(e, x, e.op("ScatterElements", steps, targets, steps, axis=1))
-
-    def unpack(self, e: Emitter, packed: Wire, op: ops.Recurrent) -> Wire:
-        """For each step, the h of the last unmasked step so far, or else the initial one."""
-        if op.initial_h is None:
-            history = e.op("Pad", packed, e.integers([0, 1, 0, 0, 0, 0]))
-        else:
-            history = e.op("Concat", e.unsqueeze(op.initial_h, 1), packed, axis=1)
-        if not op.reverse:
-            return _take_steps(e, history, self.seen)
-        before = e.op("Sub", self.seen, self.flags)
-        started = e.op("Less", before, self.total)
-        following = e.op("Add", before, e.integers(1))
-        return _take_steps(e, history, e.op("Where", started, following, e.integers(0)))
 
 
 def _take_steps(e: Emitter, x: Value | Wire, steps: Wire) -> Wire:

@@ -58,7 +58,8 @@ def _reshape(op: ops.Reshape, e: Emitter) -> str:
             return f"{x}.movedim({old}, {new})"
     free = [axis for axis, size in enumerate(op.shape) if not isinstance(size, int)]
     inferred = max(free, key=lambda axis: len(str(op.shape[axis])), default=None)
-    if not all(dims.always_at_most(1, size) for size in op.shape):
+    others = (size for axis, size in enumerate(op.shape) if axis != inferred)
+    if not all(dims.always_at_most(1, size, empty=True) for size in others):
         inferred = None
     sizes = ["-1" if axis == inferred else e.size(size) for axis, size in enumerate(op.shape)]
     return call(f"{x}.reshape", *sizes or ["()"])

@@ -11,6 +11,7 @@ from irgraph import ops
 from irgraph.errors import ModelError
 from irgraph.formulas.arithmetic import UNARY, emitting
 from irgraph.formulas.attention import softmax
+from irgraph.frontends.keras.model import releases
 from irgraph.frontends.keras.model.records import Dialect, LayerSpec
 from irgraph.ir.graph import Value
 from irgraph.transform.builder import Builder
@@ -58,13 +59,22 @@ def relu(
     return result
 
 
-def _sparsemax(b: Builder, x: Value, axis: int = -1) -> Value:
+def _sparsemax(b: Builder, x: Value, axis: int = -1, *, early: bool = False) -> Value:
     # The threshold is the greatest of (sum of the k largest - 1) / k.
     lines = b.move_axis(x, axis, -1)
     count = lines.shape[-1]
-    sums = b.emit(ops.CumSum(b.emit(ops.TopK(lines, count)), x.rank - 1))
+    ranked = b.emit(ops.TopK(lines, count))
+    sums = b.emit(ops.CumSum(ranked, x.rank - 1))
     ranks = b.add(b.cast(b.emit(ops.Range(count)), x.dtype), 1)
-    cut = b.reduce(ops.ReduceMax, b.div(b.sub(sums, 1), ranks), [-1], keepdims=True)
+    cuts = b.div(b.sub(sums, 1), ranks)
+    if early:
+        # Keras added up all the running sums of the support, where it meant the last.
+        support = b.cast(b.less(cuts, ranked), x.dtype)
+        total, size = (
+            b.reduce(ops.ReduceSum, v, [-1], True) for v in (b.mul(sums, support), support)
+        )
+        cuts = b.div(b.sub(total, 1), size)
+    cut = b.reduce(ops.ReduceMax, cuts, [-1], keepdims=True)
     return b.move_axis(b.emit(ops.Relu(b.sub(lines, cut))), -1, axis)
 
 
@@ -127,6 +137,7 @@ ACTIVATIONS: dict[str, Function] = {
     "sparse_plus": _sparse_plus,
     "sparse_sigmoid": emitting(ops.HardSigmoid, 0.5, 0.5),
     "sparsemax": _sparsemax,
+    "early_sparsemax": partial(_sparsemax, early=True),
     "squareplus": _squareplus,
     "tanh_shrink": lambda b, x: b.sub(x, b.emit(ops.Tanh(x))),
     "threshold": _threshold,
@@ -146,8 +157,10 @@ def _built_in_name(name: str, dialect: Dialect) -> str | None:
     if dialect.major < 3:
         if name == "hard_sigmoid":
             return "keras2_hard_sigmoid"
-        if name == "hard_silu" or (name == "gelu" and dialect.predates(2, 4)):
+        if name == "hard_silu" or (name == "gelu" and not dialect.has(releases.OWN_GELU)):
             return None
+    if name == "sparsemax" and not dialect.has(releases.TRUE_SPARSEMAX, name):
+        return "early_sparsemax"
     return name if name in ACTIVATIONS else None
 
 

@@ -22,6 +22,7 @@ from irgraph.frontends.keras.convert.steps import (
     connect,
     in_running_order,
 )
+from irgraph.frontends.keras.model import releases
 from irgraph.frontends.keras.model.records import Dialect, LayerSpec
 from irgraph.frontends.keras.model.trees import flatten, leaves, map_leaves, substitute
 from irgraph.ir.graph import Graph, Origin, Value
@@ -101,10 +102,10 @@ class Session:
             if not args and "inputs" in kwargs:
                 kwargs = dict(kwargs)
                 args = (kwargs.pop("inputs"),)
-            # Keras 3.0 to 3.15 override a recorded `training` when they predict.
             pinned = kwargs.get("training")
-            layer.training = (layer.version < 3 or not self.dialect.predates(3, 16)) and (
-                layer.training if pinned is None else pinned is not False
+            is_training = layer.training if pinned is None else pinned is not False
+            layer.training = is_training and (
+                layer.version < 3 or self.dialect.has(releases.OBEYED_TRAINING, layer.path)
             )
             layer.mask = kwargs.get("mask")
             if all(mask is None for mask in flatten(layer.mask)):

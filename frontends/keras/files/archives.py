@@ -16,7 +16,7 @@ from typing import Protocol
 
 from irgraph.errors import ModelError
 from irgraph.formats.unknown_files import open_part
-from irgraph.formats.untrusted import Budget, reporting_damage
+from irgraph.formats.untrusted import Budget, crc32_of, reporting_damage
 from irgraph.frontends.keras.files import CONFIG_NAME
 from irgraph.frontends.keras.files.byte_ranges import Region
 
@@ -40,8 +40,11 @@ def _require_inside(name: str) -> None:
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, index: Path) -> None:
+        """`index` is the member that names the others: the config, or the map of the shards."""
+        self._path = index.parent
+        # Download caches link every member into one store, so the index may be a link as well.
+        self._homes = index.parent.resolve(), index.resolve().parent
 
     def names(self) -> list[str]:
         return [path.relative_to(self._path).as_posix() for path in self._path.rglob("*")]
@@ -51,9 +54,7 @@ class Folder:
         path = self._path / name
         if not os.path.exists(path) or path.is_dir():
             return None
-        # Download caches link every member into one store, so the config may be a link as well.
-        homes = self._path.resolve(), (self._path / CONFIG_NAME).resolve().parent
-        if not any(map(path.resolve().is_relative_to, homes)):
+        if not any(map(path.resolve().is_relative_to, self._homes)):
             raise ModelError(f"{name} is a link that leads out of the model; copy the file in")
         file = open_part(path)
         return Region(file, 0, file.size)
@@ -89,11 +90,7 @@ class Zip:
         file = self._whole.file
         mark, *lengths = _LOCAL_HEADER.unpack(file.view(info.header_offset, _LOCAL_HEADER.size))
         start = info.header_offset + _LOCAL_HEADER.size + sum(lengths)
-        checksum = 0
-        for offset in range(0, info.file_size, _CHUNK_BYTES):
-            length = min(_CHUNK_BYTES, info.file_size - offset)
-            checksum = zlib.crc32(file.view(start + offset, length), checksum)
-        if mark != b"PK\x03\x04" or checksum != info.CRC:
+        if mark != b"PK\x03\x04" or crc32_of(file, start, info.file_size) != info.CRC:
             raise zipfile.BadZipFile(f"the checksum of {info.filename} is wrong")
         return Region(file, start, info.file_size)
 
@@ -135,7 +132,7 @@ def _reporting_damage() -> Iterator[None]:
 @contextmanager
 def open_archive(path: Path) -> Iterator[Archive]:
     if path.is_dir():
-        yield Folder(path)
+        yield Folder(path / CONFIG_NAME)
         return
     with _reporting_damage():
         archive = zipfile.ZipFile(path)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,7 @@ def read_model(path: Path, weights_path: Path | None, need_weights: bool) -> Mod
         )
     if dialect.major == 3:
         mark_operations(root)
-    dialect = replace(dialect, backend=stored.backend or contents.backend)
+    dialect = dialect._replace(backend=stored.backend or contents.backend)
     if stored.weights is not None:
         with (
             errors_at(weights_path or path),
@@ -65,7 +65,7 @@ def read_model(path: Path, weights_path: Path | None, need_weights: bool) -> Mod
         ):
             stored.weights.bind(root, dialect)
             if dialect.major == 1:
-                dialect = replace(dialect, backend=dialect.backend or keras1.guess_backend(root))
+                dialect = dialect._replace(backend=dialect.backend or keras1.guess_backend(root))
                 keras1.upgrade_weights(root)
             if dialect.backend == "theano":
                 theano.flip_kernels(root)
@@ -115,7 +115,7 @@ def _tree_in(tensors: dict[str, Tensor]) -> WeightTree | None:
 def _read_json(path: Path) -> _Contents:
     document = Region.whole(path).json("the JSON")
     if "weight_map" in document:
-        shards = _read_shards(document, Folder(path.parent))
+        shards = _read_shards(document, Folder(path))
         return _Contents("Keras sharded weights", weights=WeightTree(shards))
     if "modelTopology" in document:
         raise ModelError("this is a TensorFlow.js model; give the Keras file that it was made from")

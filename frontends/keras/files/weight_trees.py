@@ -13,6 +13,7 @@ from irgraph.ir.tensors import Tensor
 
 # Keras 2.13 and 2.14 reach a model's layers through the second of these.
 _LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")
+_OWN_NAMES = {"group_query_attention": "grouped_query_attention"}
 _TRAINING_STATE = ("metrics", "optimizer")
 # Sublayers are stored by name, but converters take weights in the order of creation.
 _CREATION_ORDER = ("query_dense", "key_dense", "gate_dense", "value_dense", "output_dense")
@@ -101,7 +102,11 @@ class WeightTree:
         by_class: dict[str, list[LayerSpec]] = defaultdict(list)
         for spec in layers:
             if not spec.kind.startswith("ops."):
-                by_class[_snake_case(spec.kind.rpartition(">")[2])].append(spec)
+                base = _snake_case(spec.kind.rpartition(">")[2])
+                # The class's own name, under which it is stored, is not always the public one.
+                by_class[_OWN_NAMES[base] if _OWN_NAMES.get(base) in unclaimed else base].append(
+                    spec
+                )
         keys: dict[LayerSpec, str] = {}
         for base, specs in by_class.items():
             names = [base, *(f"{base}_{number}" for number in range(1, len(specs)))]

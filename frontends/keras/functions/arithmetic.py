@@ -36,12 +36,10 @@ from irgraph.frontends.keras.functions.arguments import (
     promote,
 )
 from irgraph.frontends.keras.functions.table import define, everywhere
+from irgraph.frontends.keras.model import releases
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
-
-# Before, a quotient of floats was rounded to their type first, so that 1 // 0.1 was 10.
-_DIVIDES_AS_NUMPY_SINCE = (3, 16)
 
 _Unary: TypeAlias = Callable[[Builder, Value], Value]
 _Binary: TypeAlias = Callable[[Builder, Value, Value], Value]
@@ -192,7 +190,7 @@ _of_two("tf.divide_no_nan", _true_division(BINARY["div_no_nan"]))
 def _floor_divide(layer: Layer, x1: Operand, x2: Operand) -> Value:
     b = layer.b
     x, y = promote(b, x1, x2)
-    if not x.dtype.is_float or layer.dialect.predates(*_DIVIDES_AS_NUMPY_SINCE):
+    if not x.dtype.is_float or not layer.dialect.has(releases.EXACT_FLOOR_DIVIDE):
         return b.binary(ops.FloorDiv, x, y)
     rest = BINARY["truncate_mod"](b, x, y)
     opposed = b.cast(b.less(b.mul(rest, sign(b, y)), 0), x.dtype)

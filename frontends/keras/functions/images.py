@@ -22,6 +22,7 @@ from irgraph.frontends.keras.functions.arguments import (
 from irgraph.frontends.keras.functions.nn import is_channels_first, sweep_over
 from irgraph.frontends.keras.functions.table import define
 from irgraph.frontends.keras.layers import resizing
+from irgraph.frontends.keras.model import releases
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import Array
@@ -211,7 +212,7 @@ def _filtered(b: Builder, x: Value, filters: Array, padding: str) -> Value:
 
 @define("ops.image.gaussian_blur")
 def _gaussian_blur(
-    b: Builder,
+    layer: Layer,
     images: Floats,
     kernel_size: Ints = (3, 3),
     sigma: Reals = (1, 1),
@@ -221,7 +222,11 @@ def _gaussian_blur(
         curve: Array = np.exp(-0.5 * ((np.arange(piece_count(size)) - (size - 1) / 2) / width) ** 2)
         return np.asarray(curve / curve.sum())
 
-    filters = np.outer(*map(bell, kernel_size, sigma))[:, :, None]
+    b, cells = layer.b, np.outer(*map(bell, kernel_size, sigma))
+    is_round = np.array_equal(cells, cells.T)
+    if not is_round and not layer.dialect.has(releases.ROWS_FIRST_BLUR, layer.path):
+        cells = cells.T.reshape(cells.shape)
+    filters = cells[:, :, None]
     return _on_batch(b, images, data_format, lambda x: _filtered(b, x, filters, "same"))
 
 

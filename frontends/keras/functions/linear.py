@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from irgraph import ops
-from irgraph.errors import UnsupportedError
 from irgraph.formulas import linear
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
@@ -21,7 +20,7 @@ from irgraph.frontends.keras.functions.arguments import (
 )
 from irgraph.frontends.keras.functions.reductions import accumulator, norm
 from irgraph.frontends.keras.functions.table import define
-from irgraph.frontends.keras.layers.merging import batch_dot
+from irgraph.frontends.keras.layers.merging import stated_dot
 from irgraph.ir import dims
 from irgraph.ir.graph import Value
 from irgraph.transform.builder import Builder
@@ -87,10 +86,8 @@ def _flat_dot(b: Builder, x1: Operand, x2: Operand) -> Value:
 
 @define("K.batch_dot")
 def _batch_dot(layer: Layer, x: Floats, y: Floats, axes: Ints | None = None) -> Value:
-    if max(x.rank, y.rank) > 3 and layer.dialect.predates(2, 4):
-        raise UnsupportedError("before Keras 2.4, batch_dot of more than 3 axes had two meanings")
     pair = (x.rank - 1, max(y.rank - 2, 1)) if axes is None else (axes[0], axes[-1])
-    return batch_dot(layer.b, x, y, pair)
+    return stated_dot(layer, x, y, pair)
 
 
 @define("ops.einsum tf.einsum(equation)")

@@ -28,6 +28,7 @@ from irgraph.frontends.keras.functions.table import define, everywhere
 from irgraph.frontends.keras.layers.common import EPSILON
 from irgraph.frontends.keras.layers.convolution import padded, transposed_sizes
 from irgraph.frontends.keras.layers.normalization import rms_scaled
+from irgraph.frontends.keras.model import releases
 from irgraph.ir import dims
 from irgraph.ir.axes import channels_first, channels_last
 from irgraph.ir.graph import Value
@@ -121,7 +122,12 @@ def _define_along_axis(name: str, spellings: str) -> None:
 _define_along_axis("softmax", "tf.softmax(logits)")
 _define_along_axis("log_softmax", "tf.log_softmax(logits)")
 _define_along_axis("glu", _in_keras("glu"))
-_define_along_axis("sparsemax", _in_keras("sparsemax"))
+
+
+@define(_in_keras("sparsemax"))
+def _sparsemax(layer: Layer, x: Floats, axis: int = -1) -> Value:
+    is_true = layer.dialect.has(releases.TRUE_SPARSEMAX, layer.path)
+    return ACTIVATIONS["sparsemax" if is_true else "early_sparsemax"](layer.b, x, axis)
 
 
 @define("tf.l2_normalize K.l2_normalize")

@@ -12,6 +12,7 @@ import numpy as np
 from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.formulas import movement
+from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
     Ints,
     Size,
@@ -28,6 +29,7 @@ from irgraph.frontends.keras.functions.arguments import (
     promote,
 )
 from irgraph.frontends.keras.functions.table import define, everywhere
+from irgraph.frontends.keras.model import releases
 from irgraph.ir import dims
 from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Value
@@ -121,7 +123,7 @@ def _transpose(b: Builder, x: Value, perm: Ints | None = None, conjugate: bool =
     return b.transpose(x, reversed(range(x.rank)) if perm is None else perm)
 
 
-@define("tf.matrix_transpose(a)")
+@define("tf.matrix_transpose(a) tf.linalg.transpose(a)")
 def _transpose_matrices(b: Builder, x: Value, conjugate: bool = False) -> Value:
     return swap_axes(b, x, -1, -2)
 
@@ -233,8 +235,11 @@ def _flip(b: Builder, x: Value, axis: Ints | None = None) -> Value:
 
 
 @define("ops.rot90")
-def _rotate(b: Builder, array: Value, k: int = 1, axes: Ints = (0, 1)) -> Value:
-    first, second = axes
+def _rotate(layer: Layer, array: Value, k: int = 1, axes: Ints = (0, 1)) -> Value:
+    b, (first, second) = layer.b, axes
+    is_oblong = k % 4 == 2 and array.shape[first] != array.shape[second]
+    if is_oblong and not layer.dialect.has(releases.HALF_TURN, layer.path):
+        raise UnsupportedError("this release of Keras scrambles all but squares; use ops.flip")
     flipped = _flip(b, array, ((), (second,), axes, (first,))[k % 4])
     return swap_axes(b, flipped, first, second) if k % 2 else flipped
 

@@ -8,8 +8,7 @@ from __future__ import annotations
 import ast
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
@@ -17,15 +16,15 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 import numpy as np
 
 from irgraph.errors import UnsupportedError
+from irgraph.frontends.common.errors import blaming_the_model
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import READERS, narrowed, widened
+from irgraph.frontends.keras.model import releases
 from irgraph.ir.graph import Value
 from irgraph.transform.builder import Builder
 
 _ImplementationT = TypeVar("_ImplementationT", bound=Callable[..., Any])
 
-_KEEPS_64_BITS_SINCE = (3, 12)
-_INT64_BECOMES_FLOAT64_SINCE = (3, 16)
 _SPELLING = re.compile(r"([\w.]+)(?:\(([^)]*)\))?")
 _SUBMODULE = re.compile(r"^(ops|tf)\.(?:math|nn|numpy|linalg)\.")
 # What these take by keyword, or before a `name`, means the same in TensorFlow 1 and 2.
@@ -81,12 +80,13 @@ class Function:
         """Positional arguments fill, in order, the parameters that no keyword names."""
         positional = list(args)
         named = {key: item for key, item in kwargs.items() if key != "name"}
-        narrows = self.name.startswith("ops.") and layer.dialect.predates(*_KEEPS_64_BITS_SINCE)
+        narrows = self.name.startswith("ops.") and not layer.dialect.has(releases.WIDE_TYPES)
         given = (item for item in (*args, *kwargs.values()) if isinstance(item, Value))
-        widens = not layer.dialect.predates(*_INT64_BECOMES_FLOAT64_SINCE) and not any(
+        widens = layer.dialect.has(releases.WIDE_FLOATS) and not any(
             item.dtype.is_float for item in given
         )
-        with understood(self.name):
+        refusing = blaming_the_model(f"{self.name} cannot take these arguments", UnsupportedError)
+        with refusing, np.errstate(all="ignore"):
             values = []
             for parameter in self.parameters:
                 if parameter.public_name.startswith("*"):
@@ -151,6 +151,7 @@ def everywhere(*names: str) -> str:
 def function(name: str) -> Function:
     """The table's entry, under any of the paths by which its library exports it."""
     short = _SUBMODULE.sub(r"\1.", _AS_IN_VERSION_2.sub("tf", name))
+    short = name if name in FUNCTIONS else short  # tf.linalg.transpose is not tf.transpose.
     if short not in FUNCTIONS:
         raise UnsupportedError(f"the function {name} is not supported")
     return FUNCTIONS[short]
@@ -158,13 +159,3 @@ def function(name: str) -> Function:
 
 def call(layer: Layer, name: str, *args: Any) -> Any:
     return function(name)(layer, args, {})
-
-
-@contextmanager
-def understood(what: str) -> Iterator[None]:
-    """Arguments come from a file, so one that Python itself rejects is a refusal, not a bug."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except (TypeError, ValueError, LookupError, ArithmeticError) as error:
-        raise UnsupportedError(f"{what} cannot take these arguments: {error}") from None

@@ -13,7 +13,6 @@ from irgraph.frontends.keras.lambdas import names
 from irgraph.frontends.keras.lambdas.code import Code, damaged
 from irgraph.frontends.keras.lambdas.interpreter import Body, Interpreter
 from irgraph.frontends.keras.lambdas.semantics import invoke
-from irgraph.frontends.keras.layers.recurrent import is_multi_backend
 from irgraph.frontends.keras.model.records import LayerSpec
 from irgraph.frontends.keras.model.trees import flatten, map_leaves, rebuilt
 from irgraph.ir.graph import Value
@@ -49,7 +48,7 @@ def _output_masks(
         if not all(isinstance(mask, Value | None) for mask in flatten(masks)):
             raise UnsupportedError("its mask is not a tensor")
         return [mask and layer.b.cast(mask, DType.BOOL) for mask in flatten(masks)]
-    if is_multi_backend(layer.dialect):
+    if layer.dialect.is_standalone:
         return []
     # The mask is an attribute of the tensor, so an input that is handed back still has it.
     return [None if y in computed else layer.mask_of(y) for y in outputs]

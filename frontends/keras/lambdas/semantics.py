@@ -16,6 +16,7 @@ from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import as_size, plain
 from irgraph.frontends.keras.functions.table import call, function
 from irgraph.frontends.keras.lambdas.names import SETTINGS, Symbol, resolve
+from irgraph.frontends.keras.model import releases
 from irgraph.ir import dims
 from irgraph.ir.dims import FreeSize
 from irgraph.ir.graph import Value
@@ -67,7 +68,6 @@ _OF_CONSTANTS: Mapping[str, Callable[..., Any]] = {
     "builtins.int": int,
 }
 # A file of an older Keras does not say which TensorFlow it ran on.
-_ONLY_ON_TENSORFLOW_2 = (2, 4)
 _CHANGED_IN_TENSORFLOW_2 = ("tf.image.resize",)
 
 
@@ -110,7 +110,7 @@ def _check_tensor_operator(layer: Layer, symbol: str, pair: Sequence[Any]) -> No
         x.dtype is not DType.BOOL for x in pair if isinstance(x, Value)
     ):
         raise UnsupportedError(f"it applies {symbol} to the bits of integers")
-    if symbol in ("==", "!=") and layer.dialect.predates(*_ONLY_ON_TENSORFLOW_2):
+    if symbol in ("==", "!=") and not layer.dialect.has(releases.TENSORFLOW_2):
         raise UnsupportedError(f"in TensorFlow 1, {symbol} did not compare the elements of tensors")
 
 
@@ -186,7 +186,7 @@ def invoke(layer: Layer, callee: Any, args: Sequence[Any], kwargs: Mapping[str, 
         case Symbol(path) if path.partition(".")[0] in ("builtins", "math", "np") and not kwargs:
             return _call_python(layer, path, args)
         case Symbol(path):
-            if path in _CHANGED_IN_TENSORFLOW_2 and layer.dialect.predates(*_ONLY_ON_TENSORFLOW_2):
+            if path in _CHANGED_IN_TENSORFLOW_2 and not layer.dialect.has(releases.TENSORFLOW_2):
                 raise UnsupportedError(f"{path} differs between TensorFlow 1 and 2")
             return function(path)(layer, args, kwargs)
     raise UnsupportedError("it calls something that is not a library's function")

@@ -7,11 +7,9 @@ from irgraph.formulas.attention import Masking
 from irgraph.frontends.keras.convert.activations import relu
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import as_float, listed_axes
+from irgraph.frontends.keras.model import releases
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
-
-# Before, a row that is masked throughout gave equal shares; since, it gives zeros.
-_SELECTS_SINCE = (3, 10)
 
 
 @keras_layer("Activation", supports_masking=True)
@@ -25,7 +23,9 @@ def activation(layer: Layer, x: Value) -> Value:
 def general_relu(layer: Layer, x: Value) -> Value:
     config = layer.config
     slope, threshold = (float(config.get(key, 0)) for key in ("negative_slope", "threshold"))
-    return relu(layer.b, x, slope, config.get("max_value"), threshold)
+    y = relu(layer.b, x, slope, config.get("max_value"), threshold)
+    drops_mask = layer.mask and not layer.dialect.has(releases.RELU_MASKS, layer.path)
+    return layer.with_mask(y, None) if drops_mask else y
 
 
 @keras_layer("LeakyReLU", supports_masking=True)
@@ -70,8 +70,14 @@ def s_shaped_relu(layer: Layer, x: Value) -> Value:
 @keras_layer("Softmax", supports_masking=True)
 def masked_softmax(layer: Layer, x: Value) -> Value:
     b, dialect, x = layer.b, layer.dialect, as_float(layer, x)
-    selects = layer.config.get("robust_masking", False) or not dialect.predates(*_SELECTS_SINCE)
-    mask = None if dialect.predates(2, 4) else layer.mask
+    mask = layer.mask
+    # In TensorFlow 2.4, a mask of steps would have failed; so it was 2.3, which states the same.
+    is_older = dialect.release == "2.4.0" and isinstance(mask, Value) and mask.rank < x.rank
+    if mask is not None and (is_older or not dialect.has(releases.SOFTMAX_MASKS, layer.path)):
+        mask = None
+    selects = layer.config.get("robust_masking", False) or (
+        mask is not None and dialect.has(releases.SOFTMAX_ZEROES, layer.path)
+    )
     mask = mask if isinstance(mask, Value | None) else b.constant(mask)
     if mask and selects and mask.dtype is not DType.BOOL:
         mask = b.less(0.5, b.cast(mask, DType.F32))

@@ -13,20 +13,13 @@ from irgraph.formulas.linear import matmul, offsets
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.convert.training import dropped_out
 from irgraph.frontends.keras.layers.recurrent_cells import require_no_dropout
+from irgraph.frontends.keras.model import releases
 from irgraph.frontends.keras.model.trees import flatten
 from irgraph.ir import dims
 from irgraph.ir.axes import normalize_axis
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
-
-# The versions differ in what a query gets when all its keys are masked: their mean, or zero.
-_FUSED_SINCE = (3, 7)
-_SOFTMAX_ZEROES_SINCE = (3, 10)
-_ATTENTION_ZEROES_SINCE = (3, 16)
-# MultiHeadAttention removes the masks from its caller's tensors, so later layers find none.
-_REMOVES_MASKS_SINCE = (3, 8)
-_COUNTS_INPUT_AXES_SINCE = (3, 12)
 
 
 def _project(
@@ -66,7 +59,7 @@ class _Heads:
         count, size = config["num_heads"], config["key_dim"]
         listed = flatten(config.get("attention_axes", list(range(1, query.rank - 1))))
         # The projected query has one more axis, for the heads.
-        rank = query.rank + layer.dialect.predates(*_COUNTS_INPUT_AXES_SINCE)
+        rank = query.rank + (not layer.dialect.has(releases.INPUT_AXES))
         axes = tuple(normalize_axis(axis, rank) for axis in listed)
         if not axes or rank - 1 in axes or len(set(axes)) < len(axes):
             raise UnsupportedError(f"it attends over the axes {listed} of {query.type}")
@@ -96,14 +89,15 @@ def multi_head_attention(
     b, config, heads = layer.b, layer.config, _Heads.of(layer, query)
     require_no_dropout(layer, "dropout")
     own_mask = layer.mask_of(query)
-    # Before TensorFlow 2.10, the layer took no notice of its inputs' masks.
-    heeds = not layer.dialect.predates(2, 10)
+    is_padded = any(layer.mask_of(x) for x in (query, value, key) if x)
+    heeds = is_padded and layer.dialect.has(releases.ATTENTION_MASKS, layer.path)
     padding = [
         explicit or (layer.mask_of(x) if x and heeds else None)
         for explicit, x in ((query_mask, query), (value_mask, value), (key_mask, key))
     ]
     mask = _combined_mask(layer, query, value, padding, attention_mask, use_causal_mask)
-    if layer.kind == "MultiHeadAttention" and not layer.dialect.predates(*_REMOVES_MASKS_SINCE):
+    may_remove = layer.kind == "MultiHeadAttention" and is_padded
+    if may_remove and layer.dialect.has(releases.MASKS_REMOVED, layer.path):
         layer.session.masks.update(dict.fromkeys(filter(None, (query, value, key))))
 
     def project(role: str, x: Value, count: int, size: int) -> Value:
@@ -129,9 +123,9 @@ def multi_head_attention(
 def _masking(layer: Layer, fused: bool) -> Masking:
     if layer.version < 3:
         return Masking(replaces=bool(layer.config.get("softmax_robust_masking")))
-    if fused and not layer.dialect.predates(*_FUSED_SINCE):
+    if fused and layer.dialect.has(releases.FUSED_ATTENTION):
         return Masking(replaces=True, absolute=True)
-    zeroes = not layer.dialect.predates(*_SOFTMAX_ZEROES_SINCE)
+    zeroes = layer.dialect.has(releases.SOFTMAX_ZEROES)
     return Masking(replaces=zeroes, zeroes=zeroes)
 
 
@@ -176,15 +170,18 @@ def single_head_attention(
     query_mask, value_mask = (*flatten(layer.mask), None)[:2]
     scores = _scores(layer, query, key)
     masks = [value_mask and b.expand_dims(value_mask, -2)]
+    dialect, is_keras2 = layer.dialect, layer.version < 3
     if layer.config.get("causal") or use_causal_mask:
         masks.append(causal_mask(b, *scores.shape[-2:]))
-    zeroes = not layer.dialect.predates(*_ATTENTION_ZEROES_SINCE)
+    elif value_mask and not (is_keras2 or dialect.has(releases.QUERY_AXIS, layer.path)):
+        masks = [b.expand_dims(value_mask, 0)]
+    zeroes = dialect.has(releases.ATTENTION_ZEROES)
     weights = Masking(replaces=zeroes, zeroes=zeroes).softmax(b, scores, joint_mask(b, masks), [-1])
     weights = dropped_out(b, weights, layer.config.get("dropout"))
     y = b.emit(ops.MatMul(weights, value))
     if query_mask is not None:
         y = b.where(b.expand_dims(b.cast(query_mask, DType.BOOL), -1), y, 0)
-    y = layer.with_mask(y, query_mask)
+    y = layer.with_mask(y, query_mask if is_keras2 or dialect.has(releases.LIST_MASKS) else None)
     return (y, weights) if return_attention_scores else y
 
 

@@ -10,6 +10,7 @@ from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
 from irgraph.formulas.indexing import digitize, matches
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
+from irgraph.frontends.keras.model import releases
 from irgraph.ir.graph import Value
 from irgraph.ir.types import Array, DType
 from irgraph.transform.builder import Builder
@@ -24,9 +25,11 @@ def _output_mode(layer: Layer, *modes: str) -> str:
     return "multi_hot" if mode == "binary" else str(mode)
 
 
-def _encode(b: Builder, ids: Value, mode: str, depth: int, weights: Value | None = None) -> Value:
+def _encode(layer: Layer, ids: Value, mode: str, depth: int, weights: Value | None = None) -> Value:
     """As float32. An id outside [0, depth) counts for nothing."""
-    if mode == "one_hot" and ids.rank > 1 and ids.shape[-1] == 1:
+    b, is_column = layer.b, mode == "one_hot" and ids.rank > 1 and ids.shape[-1] == 1
+    always = layer.version < 3 or layer.kind == "IntegerLookup"
+    if is_column and (always or layer.dialect.has(releases.SQUEEZED_IDS, layer.path)):
         ids = b.squeeze(ids, [-1])
     hot = b.cast(matches(b, ids, depth), DType.F32)
     if weights is not None:
@@ -41,7 +44,7 @@ def _encode(b: Builder, ids: Value, mode: str, depth: int, weights: Value | None
 @keras_layer("CategoryEncoding", autocast=False)
 def category_encoding(layer: Layer, ids: Value, count_weights: Value | None = None) -> Value:
     mode, depth = _output_mode(layer, *_ENCODINGS), layer.config["num_tokens"]
-    return layer.b.cast(_encode(layer.b, ids, mode, depth, count_weights), layer.dtype)
+    return layer.b.cast(_encode(layer, ids, mode, depth, count_weights), layer.dtype)
 
 
 @keras_layer("Discretization", autocast=False, ignore=["epsilon", "num_bins"])
@@ -57,8 +60,9 @@ def discretization(layer: Layer, x: Value) -> Value:
         raise ModelError("it has no bin boundaries; call adapt() before saving the model")
     bins = digitize(b, b.cast(x, DType.F32), b.constant(boundaries, DType.F32))
     if mode == "int":
-        return b.cast(bins, DType.I32 if layer.version >= 3 else layer.dtype)
-    return b.cast(_encode(b, bins, mode, len(boundaries) + 1), layer.dtype)
+        dtype = DType.I32 if layer.dialect.has(releases.INT32_BINS) else DType.I64
+        return b.cast(bins, dtype if layer.version >= 3 else layer.dtype)
+    return b.cast(_encode(layer, bins, mode, len(boundaries) + 1), layer.dtype)
 
 
 def _quantiles(summary: Array, count: int) -> Array:
@@ -108,7 +112,7 @@ def integer_lookup(layer: Layer, x: Value) -> Value:
         y = b.where(b.equal(x, mask_token), 0 if mode == "int" else -1, y)
     if mode == "int":
         return y
-    encoded = _encode(b, y, mode, depth)
+    encoded = _encode(layer, y, mode, depth)
     if mode != "tf_idf":
         return b.cast(encoded, DType.I64 if layer.version >= 3 else layer.dtype)
     rarities = [table for table in stored if table.dtype.is_float]

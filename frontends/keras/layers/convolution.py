@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from irgraph.frontends.keras.layers.common import (
     spatial_rank,
 )
 from irgraph.frontends.keras.model import theano
+from irgraph.frontends.keras.model.releases import OUTPUT_PADDING, STORED_OUTPUT_PADDING
 from irgraph.ir.axes import spatial_axes
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
@@ -92,6 +94,8 @@ def transposed_convolution(layer: Layer, x: Value) -> Value:
     stated = config.get("output_padding") is not None
     extras = config.ints("output_padding", x.rank - 2) if stated else None
     sizes = transposed_sizes(x, kernel, sweep, extras)
+    if layer.version >= 3 and "output_padding" not in config:
+        sizes = _without_stored_padding(layer, x, kernel, sweep) or sizes
     if "output_shape" in config and not stated:
         sizes = [config["output_shape"][axis] for axis in spatial_axes(sweep.layout)]
         if not all(isinstance(x.shape[axis], int) for axis in spatial_axes(sweep.layout)):
@@ -102,6 +106,30 @@ def transposed_convolution(layer: Layer, x: Value) -> Value:
     sweep, bias = padded(layer, sweep, kernel), optional_bias(layer, filters)
     y = windows.convolve_transposed(layer.b, as_float(layer, x), kernel, sweep, sizes, bias)
     return layer.activation()(layer.b, y)
+
+
+def _without_stored_padding(layer: Layer, x: Value, kernel: Value, sweep: Sweep) -> list[Dim]:
+    """The sizes where the config lacks `output_padding`, if something else tells them."""
+    if layer.spec.live is not None:
+        extras = getattr(layer.spec.live, "output_padding", None)
+        extras = (extras,) * (x.rank - 2) if isinstance(extras, int) else extras
+        return transposed_sizes(x, kernel, sweep, extras)
+    axes, built_for, given = (
+        spatial_axes(sweep.layout),
+        layer.spec.input_shape,
+        layer.spec.output_shape,
+    )
+    if built_for and given and all(built_for[axis] == x.shape[axis] for axis in axes):
+        return [given[axis] for axis in axes]
+    is_strided = any(window.stride > 1 for window in sweep.windows(kernel.shape))
+    dialect = layer.dialect
+    if is_strided and dialect.has(OUTPUT_PADDING) and not dialect.has(STORED_OUTPUT_PADDING):
+        warnings.warn(
+            f"{layer.origin}: this release of Keras does not save output_padding, so it is read as "
+            "None, as Keras itself would; if the layer had one, compile the live model",
+            stacklevel=1,
+        )
+    return []
 
 
 def transposed_sizes(

@@ -14,6 +14,7 @@ from irgraph.frontends.keras.layers.common import (
     layout_of,
     require_inference,
 )
+from irgraph.frontends.keras.model import releases
 from irgraph.frontends.keras.model.trees import map_leaves
 from irgraph.ir.axes import spatial_axes
 from irgraph.ir.graph import Value
@@ -56,7 +57,8 @@ def nested_input(layer: Layer, x: Any) -> Any:
     """A nested model converts its arguments to the type and rank that it declares."""
     config = layer.spec.config
     layer.config.take_all()
-    if config.get("implied") or not isinstance(x, Value) or layer.dialect.predates(2, 3):
+    converts = not config.get("implied") and layer.dialect.has(releases.NESTED_CASTS)
+    if not (converts and isinstance(x, Value)):
         return x
     shape = config.get("batch_shape", config.get("batch_input_shape"))
     if shape and len(shape) == x.rank - 1 and x.shape[-1] == 1:

@@ -14,6 +14,7 @@ from irgraph.errors import ModelError, UnsupportedError
 from irgraph.formulas.statistics import all_true, any_true, unit_vectors
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import EPSILON
+from irgraph.frontends.keras.model import releases
 from irgraph.ir.axes import normalize_axis
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
@@ -30,11 +31,6 @@ _OPS: dict[str, type[ops.Binary]] = {
 _KERAS1_MODES = {"sum": "Add", "ave": "Average", "max": "Maximum", "mul": "Multiply"}
 
 
-def _any_mask_suffices(layer: Layer) -> bool:
-    """Since 3.4 a step counts if any input has it; before, only if all inputs do."""
-    return not layer.dialect.predates(3, 4)
-
-
 def _operands(layer: Layer, inputs: Any) -> tuple[list[Value], list[Value | None]]:
     """The inputs in one dtype, and their masks."""
     b = layer.b
@@ -43,7 +39,11 @@ def _operands(layer: Layer, inputs: Any) -> tuple[list[Value], list[Value | None
     floats = [dtype for dtype in dtypes if dtype.is_float]
     dtype = DType.of(np.result_type(*(each.numpy for each in floats or dtypes)))
     values = [b.cast(x, dtype) if isinstance(x, Value) else b.constant(x, dtype) for x in items]
-    return values, [layer.mask_of(x) if isinstance(x, Value) else None for x in items]
+    masks = [layer.mask_of(x) if isinstance(x, Value) else None for x in items]
+    is_blind = (
+        any(masks) and layer.version >= 3 and not layer.dialect.has(releases.LIST_MASKS, layer.path)
+    )
+    return values, [None] * len(masks) if is_blind else masks
 
 
 def _joint_mask(b: Builder, masks: Sequence[Value], any_suffices: bool) -> Value | None:
@@ -61,7 +61,7 @@ def _merge(layer: Layer, kind: str, inputs: Any) -> Value:
     # Keras aligns the batch axes, and so adds the missing axes after them.
     values = [b.expand_dims(x, *range(1, 1 + rank - x.rank)) if x.rank else x for x in values]
     present = [mask for mask in masks if mask is not None]
-    modern = _any_mask_suffices(layer)
+    modern = layer.dialect.has(releases.ANY_MASK)
     mask = None if modern and None in masks else _joint_mask(b, present, modern)
     if modern and present and kind in ("Multiply", "Maximum", "Minimum"):
         return layer.with_mask(_skipping_masked(b, kind, values, masks, mask), mask)
@@ -98,7 +98,7 @@ def _concatenate(layer: Layer, inputs: Any, axis: int) -> Value:
     y = b.concat(values, axis)
     if not any(masks):
         return y
-    modern = _any_mask_suffices(layer)
+    modern = layer.dialect.has(releases.ANY_MASK)
     steps, over_features = [], any_true if modern else all_true
     for x, mask in zip(values, masks, strict=True):
         mask = mask or b.full(x.shape[:-1], True, DType.BOOL)
@@ -111,11 +111,23 @@ def _concatenate(layer: Layer, inputs: Any, axis: int) -> Value:
 @keras_layer("Dot")
 def dot(layer: Layer, inputs: Any) -> Value:
     b, ((x, y), _) = layer.b, _operands(layer, inputs)
-    axes = layer.config.ints("axes", 2)
+    stated = layer.config.ints("axes", 2)
+    axes = [normalize_axis(axis, v.rank) for axis, v in zip(stated, (x, y), strict=True)]
     if layer.config.get("normalize"):
         least_square = EPSILON**2 if layer.version >= 3 else 1e-12
         x, y = (unit_vectors(b, v, [a], least_square) for v, a in zip((x, y), axes, strict=True))
-    return batch_dot(b, x, y, axes)
+    return stated_dot(layer, x, y, axes)
+
+
+def stated_dot(layer: Layer, x: Value, y: Value, axes: Sequence[int]) -> Value:
+    """`batch_dot` by the rules of the model's release. It once was a product of the last axes."""
+    b = layer.b
+    if max(x.rank, y.rank) < 4 or layer.dialect.has(releases.TENSOR_DOT, layer.path):
+        return batch_dot(b, x, y, axes)
+    if x.rank != y.rank:
+        raise UnsupportedError("before Keras 2.2.5, operands of unequal ranks had no clear product")
+    x = x if axes[0] == x.rank - 1 else b.move_axis(x, -1, -2)
+    return b.emit(ops.MatMul(x, b.move_axis(y, -1, -2) if axes[1] == y.rank - 1 else y))
 
 
 def batch_dot(b: Builder, x: Value, y: Value, axes: Sequence[int]) -> Value:

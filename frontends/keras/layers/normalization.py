@@ -10,6 +10,7 @@ from irgraph.formulas import statistics
 from irgraph.formulas.statistics import affine, spread_over
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import as_float, listed_axes
+from irgraph.frontends.keras.model import releases
 from irgraph.ir import dims
 from irgraph.ir.axes import channels_first, channels_last, normalize_axis
 from irgraph.ir.dims import Dim
@@ -18,6 +19,7 @@ from irgraph.ir.types import DType
 from irgraph.ops.normalization import standardize
 from irgraph.transform.builder import Builder
 
+_LEAST_FUSED_EPSILON = 1.001e-5
 _TRAINING_KEYS = ("fused", "synchronized", "renorm_clipping", "renorm_momentum")
 
 
@@ -66,7 +68,9 @@ def batch_normalization(layer: Layer, x: Value) -> Value:
     if renorm := config.get("renorm"):
         layer.weights("moving_stddev", "renorm_mean", "renorm_stddev")
     always_batch = config.choice("mode", 0, 2) == 2
-    frozen = not config.get("trainable", True) and not layer.dialect.predates(2, 3)
+    frozen = not config.get("trainable", True) and layer.dialect.has(releases.FROZEN_STATISTICS)
+    if epsilon < _LEAST_FUSED_EPSILON and _raises_epsilon(layer, x, axes):
+        epsilon = _LEAST_FUSED_EPSILON
     if always_batch or (layer.training and not frozen):
         if renorm or not plain or layer.mask is not None:
             raise UnsupportedError("training=True is supported only for plain batch statistics")
@@ -84,12 +88,24 @@ def batch_normalization(layer: Layer, x: Value) -> Value:
     return _narrowed(layer, y)
 
 
+def _raises_epsilon(layer: Layer, x: Value, axes: list[int]) -> bool:
+    dialect = layer.dialect
+    is_on_tensorflow = dialect.major == 2 and dialect.backend in ("", "tensorflow")
+    is_fused = x.rank == 4 and axes in ([1], [3]) and layer.spec.config.get("fused") is not False
+    is_fused &= layer.training or dialect.has(releases.FUSED_INFERENCE)
+    return is_on_tensorflow and is_fused and not dialect.has(releases.SMALL_EPSILON)
+
+
 @keras_layer("LayerNormalization", supports_masking=True, autocast=False)
 def layer_normalization(layer: Layer, x: Value) -> Value:
     b, x = layer.b, _widened(layer, x)
     axes = listed_axes(layer.config.get("axis", -1), x.rank)
     shape, epsilon = [x.shape[axis] for axis in axes], float(layer.config["epsilon"])
-    if layer.config.get("rms_scaling"):
+    is_unstated = layer.version >= 3 and not layer.dialect.has(releases.STORED_RMS_SCALING)
+    lacks_beta = layer.config.get("center") and len(layer.weight_names) <= layer.config.get(
+        "scale", 0
+    )
+    if layer.config.get("rms_scaling") or (is_unstated and lacks_beta):
         layer.config.ignore("scale", "center")
         scale = _parameter(layer, "gamma", x, shape)
         return _narrowed(layer, rms_scaled(b, x, axes, scale, epsilon))
@@ -146,5 +162,5 @@ def _as_sequence(b: Builder, x: Value, channels_lead: bool) -> Value:
 @keras_layer("UnitNormalization", supports_masking=True)
 def unit_normalization(layer: Layer, x: Value) -> Value:
     axes = listed_axes(layer.config.get("axis", -1), x.rank)
-    least_square = 1e-24 if layer.version >= 3 else 1e-12
+    least_square = 1e-24 if layer.dialect.has(releases.SMALL_NORMS) else 1e-12
     return statistics.unit_vectors(layer.b, as_float(layer, x), axes, least_square)

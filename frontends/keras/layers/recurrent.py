@@ -11,25 +11,19 @@ from irgraph.errors import ModelError, UnsupportedError
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import as_float, for_ranks
 from irgraph.frontends.keras.layers.recurrent_cells import cell_layers, read_cell
-from irgraph.frontends.keras.model.records import Dialect
+from irgraph.frontends.keras.model import releases
 from irgraph.frontends.keras.model.trees import flatten
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
-
-_DROPS_MASKS_SINCE = (3, 16)
-
-
-def is_multi_backend(dialect: Dialect) -> bool:
-    """Whether the writer is Keras 1, or Keras 2 before it became part of TensorFlow."""
-    return dialect.predates(2, 4) and not dialect.release.endswith("-tf")
 
 
 def passes_mask_on(layer: Layer) -> bool:
     """Whether a recurrent layer or a wrapper hands its input's mask to the next layer."""
     if layer.spec.live is not None:
         return bool(layer.spec.live.supports_masking)
-    return layer.dialect.predates(*_DROPS_MASKS_SINCE)
+    is_masked = any(flatten(layer.mask)) and layer.spec.config.get("return_sequences", True)
+    return not layer.dialect.has(releases.MASKS_DROPPED, layer.path if is_masked else "")
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,7 @@ class _Direction:
     def run(self, x: Value, initial: Sequence[Value], mask: Value | None) -> list[Value]:
         """The output, then the last states if the layer returns them."""
         b, config = self.layer.b, self.layer.config
-        config.ignore("unroll")
+        unrolled = bool(config.get("unroll"))
         config.choice("num_constants", 0)
         backwards, time_axis = bool(config.get("go_backwards")), 1 - bool(config.get("time_major"))
         mask = mask and b.move_axis(_per_step(b, mask), time_axis, 1)
@@ -60,11 +54,18 @@ class _Direction:
             b.move_axis(x, time_axis, 1), initial, mask, backwards
         )
         zeroes = self._zeroes_masked_steps()
+        if zeroes and mask and self.layer.kind in ("LSTM", "GRU"):
+            zeroes = self.layer.dialect.has(releases.GATED_ZEROES, self.layer.path)
         # Where the IR repeats the initial h before the first step that counts, Keras gives zeros.
         shown = mask if zeroes else None
-        if mask and not (zeroes or starts_at_zero or _repeats_initial_state(self.layer.dialect)):
+        leads_with_zeros = unrolled or self.layer.dialect.has(releases.LEADING_ZEROES)
+        # Unrolled and backwards, Keras zeroes the steps by a mask that it has not turned round.
+        is_misplaced = zeroes and unrolled and backwards and self.sequences
+        if mask and leads_with_zeros and (is_misplaced or not (zeroes or starts_at_zero)):
             steps = b.emit(ops.CumSum(b.cast(mask, DType.F32), 1, reverse=backwards))
             shown = b.less(0, steps)
+            if is_misplaced:
+                shown = b.binary(ops.And, shown, b.slice(mask, 1, step=-1))
         if not self.sequences:
             last = shown and b.index(shown, 1, 0 if backwards else -1)
             y = _zeroed(b, states[-1][0], last)
@@ -83,7 +84,8 @@ class _Direction:
         stateful = bool(self.layer.config.get("stateful"))
         if stateful and given and self.layer.version < 3:
             raise UnsupportedError("it is both stateful and given an initial state")
-        if layers[1:] and (given or self.returns_state) and self.layer.dialect.predates(2, 3):
+        shows_order = layers[1:] and (given or self.returns_state)
+        if shows_order and not self.layer.dialect.has(releases.STATE_ORDER):
             raise UnsupportedError("before Keras 2.3, the order of stacked cells' states varied")
         stateful = stateful and not given
         finals = []
@@ -113,12 +115,7 @@ class _Direction:
             return False
         if not self.prefix:
             return bool(stated)
-        return self.sequences and not (is_multi_backend(dialect) or dialect.predates(2, 2))
-
-
-def _repeats_initial_state(dialect: Dialect) -> bool:
-    """Up to Keras 2.2.4, a masked step gave the state, not the previous output."""
-    return is_multi_backend(dialect) and dialect.predates(2, 3) and dialect.release != "2.2.5"
+        return self.sequences and dialect.has(releases.BIDIRECTIONAL_ZEROES)
 
 
 def _per_step(b: Builder, mask: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,14 +14,12 @@ from irgraph.formulas import images
 from irgraph.formulas.images import RESIZE_METHODS
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import as_float, for_ranks, layout_of, require_inference
+from irgraph.frontends.keras.model import releases
 from irgraph.ir import dims
 from irgraph.ir.axes import spatial_axes
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
-
-# Before, RandomCrop cropped at inference too.
-_CROPS_ONLY_IN_TRAINING_SINCE = (3, 8)
 
 
 def resample(
@@ -31,9 +30,15 @@ def resample(
     if dialect.backend == "theano" and mode != "nearest":
         raise UnsupportedError("Theano's interpolation is not supported")
     op = ops.Resize(b.cast(x, DType.F32), layout=layout, sizes=tuple(sizes), mode=mode)
+    if mode == "cubic" and not antialias and dialect.major >= 3 and not dialect.backend:
+        warnings.warn(
+            f"{layer.origin}: the file does not name its backend, and bicubic resizing differs "
+            "between them; it is read as TensorFlow's. From JAX or PyTorch, compile the live model",
+            stacklevel=1,
+        )
     if mode == "cubic" and not antialias and dialect.backend not in ("", "tensorflow"):
         y = b.emit(replace(op, cubic_a=-0.75, clamp=True) if dialect.backend == "torch" else op)
-    elif mode == "linear" and dialect.predates(2, 4) and not dialect.release.endswith("-tf"):
+    elif mode == "linear" and not dialect.has(releases.HALF_PIXELS):
         y = b.emit(replace(op, coordinates="asymmetric", clamp=True))
     else:
         y = images.resize(b, x, sizes, mode, antialias=antialias, layout=layout)
@@ -46,6 +51,9 @@ def up_sampling(layer: Layer, x: Value) -> Value:
     sizes = [size * factor for size, factor in zip(_image_size(x, layout), factors, strict=True)]
     method = layer.config.choice("interpolation", *RESIZE_METHODS)
     if layer.version >= 3:
+        is_delicate = method != "nearest" and layer.channels_first
+        if is_delicate and not layer.dialect.has(releases.FIRST_UPSAMPLING):
+            raise UnsupportedError("before Keras 3.2 it mixed up the sizes; use channels_last")
         return resize(layer, x, layout, sizes, method, False, False, None)
     return resample(layer, x, layout, sizes, method)
 
@@ -93,11 +101,15 @@ def resize(
         wanted = zip(spatial_axes(layout), _proportional_size(x, layout, size), strict=True)
         margins = {axis: dims.maximum(cells - x.shape[axis], 0) // 2 for axis, cells in wanted}
         x = b.pad(x, {axis: (margin, margin) for axis, margin in margins.items()}, value=fill)
-    y = resample(layer, x, layout, size, interpolation, antialias)
-    if x.dtype.is_integer and y.dtype.is_float:
-        limits = np.iinfo(x.dtype.numpy)
+    y, dtype = resample(layer, x, layout, size, interpolation, antialias), x.dtype
+    if (
+        dtype.is_integer
+        and y.dtype.is_float
+        and layer.dialect.has(releases.ROUNDED_RESIZE, layer.path)
+    ):
+        limits = np.iinfo(dtype.numpy)
         y = b.emit(ops.Clip(b.emit(ops.Round(y)), float(limits.min), float(limits.max)))
-    return b.cast(y, x.dtype)
+    return b.cast(y, dtype)
 
 
 @keras_layer("Resizing", ignore=["bounding_box_format"])
@@ -132,7 +144,7 @@ def center_crop(layer: Layer, x: Value) -> Value:
 @keras_layer("RandomCrop", ignore=["bounding_box_format", "rng_type"])
 def random_crop(layer: Layer, x: Value) -> Value:
     require_inference(layer)
-    if not layer.dialect.predates(*_CROPS_ONLY_IN_TRAINING_SINCE):
+    if layer.dialect.has(releases.NO_RANDOM_CROP, layer.path):
         layer.config.ignore("height", "width", "data_format")
         return x
     x, layout, target = as_float(layer, x), layout_of(layer, x), _target(layer)

@@ -8,6 +8,7 @@ from irgraph.errors import UnsupportedError
 from irgraph.formulas.statistics import any_true
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.recurrent import passes_mask_on
+from irgraph.frontends.keras.model import releases
 from irgraph.frontends.keras.model.trees import flatten, map_leaves
 from irgraph.ir.graph import Value
 
@@ -32,7 +33,7 @@ def time_distributed(layer: Layer, inputs: Any) -> Any:
     def output_mask(y: Value) -> Value | None:
         if layer.version >= 3:
             return mask if passes_mask_on(layer) else None
-        if (own := layer.mask_of(y)) and not layer.dialect.predates(2, 2):
+        if (own := layer.mask_of(y)) and layer.dialect.has(releases.INNER_MASKS):
             return split(own)
         per_step = mask
         while per_step and per_step.rank > 2:

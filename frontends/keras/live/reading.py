@@ -38,6 +38,7 @@ def read_live_model(model: Any) -> Model | None:
     dialect = Dialect(major, release, keras.backend.backend() if major == 3 else "tensorflow")
     if not model.built:
         raise ModelError(f"the model {model.name} has no weights yet; call it once, or build it")
+    dialect.warn_if_newer()
     root = _Reader(keras, major).layer(model)
     return Model(root, dialect, "live Keras model", f"the model {model.name}")
 

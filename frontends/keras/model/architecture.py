@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 from irgraph.errors import ModelError
+from irgraph.frontends.common.errors import blaming_the_model
 from irgraph.frontends.keras.model import keras1
 from irgraph.frontends.keras.model.config import decode
 from irgraph.frontends.keras.model.records import WHOLE, Call, Dialect, LayerSpec, Network, Slot
@@ -43,6 +46,7 @@ def parse_architecture(document: dict[str, Any], release: str) -> tuple[LayerSpe
         document = {"class_name": kind, "config": document}
     major = _major_version(document, release)
     dialect = Dialect(major, release if release.startswith(f"{major}.") else "")
+    Dialect(major, release).warn_if_newer()
     root = _Parser(major).layer(document, "model", 0)
     if major == 1:
         keras1.fill_data_formats(root)
@@ -85,8 +89,9 @@ def chain(layers: Sequence[LayerSpec], input_shape: Any) -> Network:
     if layers[0].kind != "InputLayer":
         layers = [_implied_input(layers[0], input_shape), *layers]
     network = Network({}, {}, Slot(layers[0].name, 0, 0), None)
-    for spec in layers:
+    for spec, following in zip_longest(layers, layers[1:]):
         _append(network, spec)
+        spec.output_shape = following and following.input_shape
     return network
 
 
@@ -127,6 +132,12 @@ class _Parser:
     def layer(self, entry: dict[str, Any], fallback_name: str, depth: int) -> LayerSpec:
         if depth > MAX_NESTING:
             raise ModelError(f"layers are nested deeper than the limit of {MAX_NESTING}")
+        config = entry.get("config") if isinstance(entry, dict) else None
+        name = config.get("name", fallback_name) if isinstance(config, dict) else fallback_name
+        with blaming_the_model(f"the entry of the layer {name} is malformed"):
+            return self._layer(entry, fallback_name, depth)
+
+    def _layer(self, entry: dict[str, Any], fallback_name: str, depth: int) -> LayerSpec:
         identity = entry.get("shared_object_id")
         if identity in self._shared:
             return self._shared[identity]
@@ -242,7 +253,7 @@ def _renumbering(references: Any, layers: dict[str, LayerSpec]) -> Callable[[Any
 
 def _call(node: Any, spec: LayerSpec, layers: dict[str, LayerSpec]) -> Call:
     if isinstance(node, dict) and node.keys() == {"args", "kwargs"}:
-        arguments = rebuilt(decode(node), _as_slot)
+        arguments = rebuilt(decode(node), partial(_as_slot, layers))
         return Call(tuple(arguments["args"]), dict(arguments["kwargs"]))
     kwargs: dict[str, Any] = {}
 
@@ -271,11 +282,13 @@ def _with_slots(tree: Any, layers: dict[str, LayerSpec]) -> Any:
     return rebuilt(tree, slot)
 
 
-def _as_slot(item: Any) -> Slot | None:
+def _as_slot(layers: dict[str, LayerSpec], item: Any) -> Slot | None:
     """For a symbolic tensor of Keras 3."""
     match item:
         case {"class_name": "__keras_tensor__", "config": {"keras_history": history}}:
             layer, call, result = history
+            if layer in layers and (call, result) == (0, 0):
+                layers[layer].output_shape = item["config"].get("shape")
             return Slot(str(layer), int(call), int(result))
     return None
 

@@ -9,29 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from irgraph.frontends.common.traversal import reachable
+from irgraph.frontends.keras.model.releases import Dialect as Dialect
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
 
 WHOLE = -1
 """In the place of a result's index: all that a layer gives, in its own structure."""
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """Whose rules a model is read by."""
-
-    major: int
-    """1, 2 or 3. tf.keras and tf_keras are 2."""
-    release: str = ""
-    """Such as "2.2.4-tf", where the file says."""
-    backend: str = ""
-
-    def predates(self, major: int, minor: int) -> bool:
-        """Whether the writer is known to be older than this release."""
-        stated = self.release.partition("-")[0].split(".")[:2]
-        if len(stated) == 2 and all(part.isdecimal() and len(part) < 4 for part in stated):
-            return (int(stated[0]), int(stated[1])) < (major, minor)
-        return self.major < major
 
 
 class Weight(NamedTuple):
@@ -81,6 +64,8 @@ class LayerSpec:
     """The layers and connections of a Sequential or functional model."""
     input_shape: Any = None
     """The shape, or shapes, that the layer was built for, if the source says."""
+    output_shape: Any = None
+    """That of its first result, if the source says what a later layer was given."""
     live: Any = None
     """The Keras object, if the model is live."""
 

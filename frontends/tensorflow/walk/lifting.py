@@ -80,9 +80,8 @@ class Lifting:
         self.signature = model.signature or Signature("", {}, {})
         self.graph = graph or Graph()
         self.states = States(model, self.graph)
-        walk = Walk(
-            model, self.graph, self._feed, self.states.read, uses_defaults=bool(options.inputs)
-        )
+        uses_defaults = bool(options.inputs) or options.lists_inputs
+        walk = Walk(model, self.graph, self._feed, self.states.read, uses_defaults=uses_defaults)
         self.root = Scope(walk, model.graph, Builder(self.graph, relabel=True))
         self.met: dict[TensorName, Place] = {}
         """The inputs that the outputs need, and that the user did not name."""
