@@ -75,6 +75,8 @@ def public_formulas():
     modules = [
         import_module(f"{formulas.__name__}.{found.name}")
         for found in pkgutil.iter_modules(formulas.__path__)
+        if found.name
+        != "quantization"  # Keras has none of these; TensorFlow shares them with TFLite.
     ]
     return {
         function.__code__: name

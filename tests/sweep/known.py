@@ -31,6 +31,7 @@ DIFFERENCES = {
         ("sinc", "int", "nonzero limits"),
     ],
     "a tie goes the other way": [
+        (r"round\(x, 1", "float16", "high low"),
         (r"ops\.argmax|CombinedNonMax|Bitcast|: complex", "float", "ties"),
         (r"ops\.image\.resize|Resizing|UpSampling", "int", "ties nonzero limits"),
     ],
