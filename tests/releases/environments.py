@@ -14,7 +14,6 @@ _OLD_TENSORFLOWS = {
     "1.15": "tensorflow==1.15.5 gast==0.2.2",
     "2.1": "tensorflow-cpu==2.1.4 gast==0.2.2",
     "2.3": "tensorflow-cpu==2.3.4 gast==0.3.3",
-    "2.4": "tensorflow-cpu==2.4.4 gast==0.3.3 numpy==1.19.5",
     "2.8": "tensorflow-cpu==2.8.4 gast==0.4.0 keras==2.8.0 numpy==1.21.6",
 }
 # What they need to run, as it was in their day.

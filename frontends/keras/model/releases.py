@@ -1,7 +1,7 @@
 """All that depends on the release of Keras within one major version.
 
 `make releases` checks it against real releases. tf.keras states "2.2.4-tf" in
-TensorFlow 1.13 to 2.1, "2.3.0-tf" in 2.2, "2.4.0" in 2.3 and 2.4, and later TensorFlow's version.
+TensorFlow 1.13 to 2.1.0, "2.3.0-tf" up to 2.2, "2.4.0" in 2.3 and 2.4, and then TensorFlow's own.
 """
 
 from __future__ import annotations
@@ -22,8 +22,8 @@ class Change(NamedTuple):
     """What is so since then. The manual lists it."""
     standalone: Version = ()
     """When it came to the Keras 2 that was not part of TensorFlow, if that differs."""
-    unclear_in: str = ""
-    """A version that is stated by releases on both sides of the change."""
+    unclear_in: tuple[str, ...] = ()
+    """The versions that are stated by releases on both sides of the change."""
 
 
 class Dialect(NamedTuple):
@@ -54,7 +54,7 @@ class Dialect(NamedTuple):
         """Whether the writer came after the change. Name the layer if it matters to its result."""
         since = (self.is_standalone and change.standalone) or change.since
         has = not self.predates(*since)
-        is_unclear = self.release == change.unclear_in if self.version else since[0] == self.major
+        is_unclear = self.release in change.unclear_in if self.version else since[0] == self.major
         if layer and is_unclear:
             warnings.warn(
                 f"{layer}: the file does not tell whether in its release of Keras {change.now}; "
@@ -76,11 +76,14 @@ POOLING_MASKS = Change((2, 2), "`GlobalAveragePooling1D` leaves masked steps out
 INNER_MASKS = Change((2, 2), "`TimeDistributed` passes on the mask that its layer makes")
 BIDIRECTIONAL_ZEROES = Change((2, 2), "`Bidirectional` gives zeros for masked steps", (2, 4))
 GATED_ZEROES = Change(
-    (2, 2), "`LSTM` and `GRU` obey `zero_output_for_mask`, but for TensorFlow 2.1", (), "2.2.4-tf"
+    (2, 2),
+    "`LSTM` and `GRU` obey `zero_output_for_mask`, but for TensorFlow 2.1",
+    (),
+    ("2.2.4-tf", "2.3.0-tf"),
 )
 LEADING_ZEROES = Change((2, 0), "leading masked steps give zeros, not the initial state", (2, 2, 5))
 TENSOR_DOT = Change(
-    (2, 3), "`Dot` of four or more axes shares only the batch axis", (2, 2, 5), "2.2.4-tf"
+    (2, 3), "`Dot` of four or more axes shares only the batch axis", (2, 2, 5), ("2.2.4-tf",)
 )
 STATE_ORDER = Change((2, 3), "the states of stacked cells have a fixed order; before, refused")
 NESTED_CASTS = Change((2, 3), "a nested model converts its arguments to its own types and ranks")
@@ -89,7 +92,7 @@ HALF_PIXELS = Change((2, 0), "bilinear `UpSampling2D` uses half-pixel centres", 
 FUSED_INFERENCE = Change((2, 0), "`BatchNormalization` of images is one fused op", (2, 2))
 OWN_GELU = Change((2, 4), "`gelu` is Keras's exact one; before, the user's own function")
 TENSORFLOW_2 = Change((2, 4), "a `Lambda` ran on TensorFlow 2; before, what differs is refused")
-SOFTMAX_MASKS = Change((2, 4), "the `Softmax` layer heeds a mask", unclear_in="2.4.0")
+SOFTMAX_MASKS = Change((2, 4), "the `Softmax` layer heeds a mask", unclear_in=("2.4.0",))
 RELU_MASKS = Change((2, 5), "the `ReLU` layer passes its mask on", (2, 0))
 ATTENTION_MASKS = Change((2, 10), "`MultiHeadAttention` heeds the masks of its inputs")
 SMALL_EPSILON = Change((2, 11), "the fused `BatchNormalization` allows an epsilon below 1.001e-5")
