@@ -52,18 +52,29 @@ def measure(folder, seconds):
     calls, fused = {}, {}
     for index, (name, (path, feed)) in enumerate(files.items()):
         calls[name, "float32"] = runner(path, feed)
-        assert_close(calls[name, "float32"](), expected, name, 1e-3 if feed is theirs else 1e-4)
-        quantize_dynamic(path, folder / f"{index}.int8.onnx")
-        calls[name, "After `quantize_dynamic`"] = runner(folder / f"{index}.int8.onnx", feed)
+        # KerasHub approximates the GELU that the published file computes exactly.
+        assert_close(calls[name, "float32"](), expected, name, 1e-2 if feed is theirs else 1e-4)
+        # The quantiser mistakes the standard Attention for ONNX Runtime's own.
+        if "opset 23" not in name:
+            quantize_dynamic(path, folder / f"{index}.int8.onnx")
+            calls[name, "After `quantize_dynamic`"] = runner(folder / f"{index}.int8.onnx", feed)
         fused[name] = len(optimize_model(str(path), opt_level=0).get_nodes_by_op_type("Attention"))
     times = interleaved_times(calls, seconds, clock=time.process_time)
 
     table = Table(f"all-MiniLM-L6-v2, {TOKENS} tokens, ONNX Runtime on one thread, CPU time.")
+    forms = [form for _, form in times]
     for name in files:
         row = {
             form: f"{1000 * each:.1f} ms" for (file, form), each in times.items() if file == name
         }
-        table.rows.append({"File": name, **row, "Fused attention blocks": f"{fused[name]} of 6"})
+        table.rows.append(
+            {
+                "File": name,
+                **dict.fromkeys(forms, ""),
+                **row,
+                "Fused attention blocks": f"{fused[name]} of 6",
+            }
+        )
     return table
 
 
