@@ -29,14 +29,12 @@ class KerasFrontend(Frontend):
         return any(c.__name__ == "Model" and c.__module__.startswith(_PACKAGES) for c in bases)
 
     def load(self, model: Any, options: LoadOptions) -> Graph:
-        from irgraph.frontends.keras.convert.lifting import lift
-
         source = _read(model, options, need_weights=True)
         if source is None:
             from irgraph.frontends.keras.live.tracing import trace_model
 
             return trace_model(model, options)
-        return lift(source, options, _trace)
+        return lift_records(source, options)
 
     def describe(self, model: Any, options: LoadOptions) -> ModelInfo:
         from irgraph.frontends.keras.convert.description import describe
@@ -60,6 +58,14 @@ class KerasFrontend(Frontend):
         from irgraph.frontends.keras.live.reference import open_reference
 
         return open_reference(model, options, graph)
+
+
+def lift_records(source: Model, options: LoadOptions) -> Graph:
+    from irgraph.frontends.keras.convert import bfloat16
+    from irgraph.frontends.keras.convert.lifting import lift
+
+    bfloat16.require_readable_weights(source)
+    return bfloat16.round_results(lift(source, options, _trace), source)
 
 
 def _trace(*call: Any) -> Any:

@@ -135,7 +135,6 @@ def test_one_error_names_every_unsupported_layer(tmp_path):
     layers = [
         gained_model(keras),
         keras.layers.Dense(2, name="fine"),
-        keras.layers.Dense(2, name="half", dtype="mixed_bfloat16"),
         keras.layers.Hashing(4, name="hash"),
     ]
     layers[0].name = "outer"
@@ -143,7 +142,7 @@ def test_one_error_names_every_unsupported_layer(tmp_path):
     with pytest.raises(irgraph.UnsupportedError, match=r'@irgraph.keras_layer\("Gain"\)') as caught:
         irgraph.load(path)
     names = [refusal.layer for refusal in caught.value.refusals]
-    assert names == ["outer/inner/gain (Gain)", "half (Dense)", "hash (Hashing)"]
+    assert names == ["outer/inner/gain (Gain)", "hash (Hashing)"]
     assert irgraph.inspect(path).unsupported == caught.value.refusals
 
 

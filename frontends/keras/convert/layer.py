@@ -95,10 +95,10 @@ class Layer:
 
     @property
     def dtype(self) -> DType:
-        """The type that the layer computes in."""
+        """The type that the layer computes in. For bfloat16, that is float32."""
         name = (self.policy or "float32").rpartition("_from_")[2].removeprefix("mixed_")
         if name == "bfloat16":
-            raise UnsupportedError("no target computes in bfloat16; use float32 or mixed_float16")
+            return DType.F32
         if not name.isalnum():
             raise ModelError(f"{name!r} is not the name of a type")
         return DType.of(name)

@@ -7,11 +7,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from irgraph.frontends.keras import KerasFrontend
-from irgraph.frontends.keras.convert.lifting import lift
+from irgraph.frontends.keras import KerasFrontend, lift_records
 from irgraph.frontends.keras.hub.files import HubModel
 from irgraph.frontends.keras.live.reading import read_live_model
-from irgraph.frontends.keras.live.tracing import trace_layer
 from irgraph.ir import dims
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import free_sizes
@@ -43,7 +41,7 @@ class Forward:
         if records is None:
             graph = KerasFrontend().load(self._model, self._options)
         else:
-            graph = lift(replace(records, location=self._location), self._options, trace_layer)
+            graph = lift_records(replace(records, location=self._location), self._options)
         if self._options.outputs or self._options.inputs.keys() - _input_keys(self._model):
             self._drop_unread_inputs(graph)
         self._remaining.announce(graph)

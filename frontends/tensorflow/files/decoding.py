@@ -31,13 +31,14 @@ MAX_REPEATED_ELEMENTS = 1 << 26
 """How many elements a model's constants may have by repeating a value instead of storing it."""
 MAX_RANK = 32
 
-_FLOATS = {"half": DType.F16, "float": DType.F32, "double": DType.F64}
+_FLOATS = {"bfloat16": DType.BF16, "half": DType.F16, "float": DType.F32, "double": DType.F64}
 _DTYPES = {dtype.value: dtype for dtype in DType if dtype.numpy.name == dtype.value} | _FLOATS
 _COMPLEX_PARTS = {
     "complex64": (DType.F32, "scomplex_val"),
     "complex128": (DType.F64, "dcomplex_val"),
 }
 _VALUE_FIELDS = {
+    DType.BF16: "half_val",
     DType.F16: "half_val",
     DType.F32: "float_val",
     DType.F64: "double_val",
@@ -230,15 +231,15 @@ def _decode_tensor(message: Any, storage: Storage) -> Tensor | ForeignType:
 def _numbers(
     message: Any, storage: Storage, dtype: DType, shape: tuple[int, ...], field: str
 ) -> Tensor:
-    stored = dtype.numpy.newbyteorder("<")
+    stored = dtype.stored
     content = message.tensor_content
     if not (length := message.content_length or len(content)):
         return _listed(getattr(message, field), 2 if "complex" in field else 1, dtype, shape)
     if length != math.prod(shape) * stored.itemsize:
         raise ModelError(f"{length} bytes are stored for a tensor of type {dtype}{list(shape)}")
     if message.content_length:
-        return storage(message.content_offset, stored, shape)
-    return Tensor.holding(dtype, np.ndarray(shape, stored, content))
+        return storage(message.content_offset, stored, shape).read_as(dtype)
+    return Tensor.holding(dtype, dtype.decode(content).reshape(shape))
 
 
 def _listed(items: Any, width: int, dtype: DType, shape: tuple[int, ...]) -> Tensor:
@@ -252,10 +253,11 @@ def _listed(items: Any, width: int, dtype: DType, shape: tuple[int, ...]) -> Ten
             f"the limit for that is {MAX_REPEATED_ELEMENTS} elements"
         )
     values = np.array(items[:] or [0] * width, np.uint64 if dtype is DType.U64 else None)
-    is_bits = dtype is DType.F16
-    values = values.astype(np.uint16).view(np.float16) if is_bits else values.astype(dtype.numpy)
+    is_bits = dtype.is_float and dtype.bits == 16
+    values = dtype.decode(values.astype("<u2").data) if is_bits else values.astype(dtype.numpy)
     repeated = max(size - len(values), 0)
     if len(values) == width:
-        return Tensor.of(np.broadcast_to(values if shape else values[0], shape), work=repeated)
+        filled = np.broadcast_to(values if shape else values[0], shape)
+        return Tensor.holding(dtype, filled, work=repeated)
     rows, pads = values.reshape(-1, width), [(0, repeated // width), (0, 0)]
     return Tensor(dtype, shape, lambda: np.pad(rows, pads, "edge").reshape(shape), work=repeated)
