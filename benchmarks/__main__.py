@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import caffe2_latency, compiling, int8, int8_accuracy, onnx_latency, scaling
+from benchmarks import caffe2_latency, compiling, int8, int8_accuracy, onnx_latency, scaling, tflite
 from benchmarks.measuring import compile_bytecode
 from benchmarks.report import publish
 from benchmarks.settings import Settings
@@ -15,6 +15,7 @@ SECTIONS = {
     "startup": compiling.startup,
     "keras": compiling.from_keras,
     "frozen": compiling.from_frozen_graph,
+    "tflite": tflite.tflite,
     "memory": compiling.memory,
     "large": compiling.large,
     "scaling": scaling.scaling,

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.ir import dims
 from irgraph.ir.graph import Value
-from irgraph.ir.types import DType
+from irgraph.ir.types import Array, DType
 from irgraph.transform.builder import Builder
 
 _LEAST_STEP = 1e-30
@@ -33,21 +35,31 @@ def fake_quant(b: Builder, x: Value, low: Value, high: Value, bits: int, narrow:
     if step is not None and zero is not None and step > 0:
         return b.emit(ops.FakeQuant(x, step, int(zero), first, last))
     level = b.emit(ops.Clip(b.add(round_half_up(b, b.div(x, divisor)), zero_point), first, last))
-    return b.mul(b.sub(level, zero_point), scale)
+    if bits > 8 or x.dtype is not DType.F32 or scale.rank != 1 or not ops.all_constant(x, scale):
+        return b.mul(b.sub(level, zero_point), scale)
+    # So a weight with a range for each channel is stored as its levels, where a target can.
+    levels, zeros = (b.cast(b.sub(each, 128), DType.I8) for each in (level, zero_point))
+    return b.emit(ops.Dequantize(levels, scale, zeros, x.rank - 1))
 
 
-def round_by_rows(b: Builder, x: Value, row_axes: int, symmetric: bool) -> Value:
+def unpack(packed: Array, bits: int) -> Array:
+    """The levels in each byte of the last axis, lowest bits first, signed if the bytes are."""
+    raised = packed.view(np.uint8)[..., None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+    return np.asarray(raised.view(packed.dtype) >> (8 - bits)).reshape(*packed.shape[:-1], -1)
+
+
+def round_by_rows(b: Builder, x: Value, row_axes: int, symmetric: bool, slack: float = 0) -> Value:
     """x on 8-bit grids that are found at run time, one for each cell of its first `row_axes` axes.
 
-    A symmetric grid reaches the largest magnitude with the level 127. The other kind goes from
-    the least to the greatest number, and includes zero.
+    A symmetric grid reaches the largest magnitude, plus `slack`, with the level 127. The other kind
+    goes from the least to the greatest number, and includes zero.
     """
     count = dims.product(x.shape[:row_axes])
     rows = x if count == 1 or row_axes == 1 else b.reshape(x, (count, *x.shape[row_axes:]))
     axis, within = (None, range(x.rank)) if count == 1 else (0, range(1, rows.rank))
     if symmetric:
         largest = b.reduce(ops.ReduceMax, b.emit(ops.Abs(rows)), within)
-        step = b.maximum(b.div(largest, 127), _LEAST_STEP)
+        step = b.div(b.add(largest, slack or _LEAST_STEP), 127)
         zero = b.full(step.shape, 128, DType.U8)
     else:
         low = b.minimum(b.reduce(ops.ReduceMin, rows, within), 0)

@@ -9,9 +9,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from irgraph.ir.graph import Graph, Value
+from irgraph import ops
+from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.types import Array, DType
 from irgraph.verification.comparison import HALF_TOLERANCE, TOLERANCE, Difference, compare
+from irgraph.verification.rounding import last_rounding
 from irgraph.verification.subject import Subject
 
 Spreads: TypeAlias = Callable[[float], Iterable[Array]]
@@ -25,7 +27,9 @@ def criterion_for(subject: Subject, output: int, tolerance: float | None) -> Cri
     if tolerance is not None:
         return Criterion(tolerance)
     graphs = subject.lifted, subject.lowered
-    is_half = any(_passes_through_half(graph, graph.outputs[output]) for graph in graphs)
+    is_half = any(_passes_through(graph, graph.outputs[output], _is_half) for graph in graphs)
+    if _passes_through(subject.lifted, value := subject.lifted.outputs[output], _rounds_to_levels):
+        return LevelCriterion(HALF_TOLERANCE if is_half else TOLERANCE, _step_of(value))
     return Criterion(HALF_TOLERANCE if is_half else TOLERANCE)
 
 
@@ -82,6 +86,45 @@ class Criterion:
         return Difference(0, reason) if is_explained else None
 
 
+@dataclass(frozen=True)
+class LevelCriterion(Criterion):
+    """For an output of a quantised source, whose kernels round differently on each runtime.
+
+    It may be one step off, and further by twice what other rounding does to the layers before.
+    """
+
+    step: float | None
+    """None if the output is not itself on a grid."""
+
+    def judge(self, found: Array, expected: Array, spreads: Spreads) -> Difference:
+        difference = compare(found, expected)
+        is_comparable = (found.shape, found.dtype.kind) == (expected.shape, expected.dtype.kind)
+        if difference.within(self.tolerance) or not is_comparable:
+            return difference
+        if self.step is None and expected.dtype.kind != "f":
+            return super().judge(found, expected, spreads)
+        distance = float(np.abs(found.astype(np.float64) - expected).max())
+        largest = float(np.abs(expected.astype(np.float64)).max()) or 1
+        own = allowed = (self.step or 0) + self.tolerance * largest
+        for spread in spreads(self.tolerance * _NOISE_PER_TOLERANCE) if distance > own else ():
+            allowed = own + 2 * float(spread.max())
+            if distance <= allowed:
+                break
+        if self.step:
+            reason = f"steps apart: {distance / self.step:.0f}, of {allowed / self.step:.0f}"
+        else:
+            reason = f"error {distance / largest:.1e}, of {allowed / largest:.1e}"
+        error = 0 if distance <= allowed else np.nan_to_num(distance / largest, nan=np.inf)
+        return Difference(float(error), f"{reason} that quantisation explains")
+
+
+def _step_of(output: Value) -> float | None:
+    op = last_rounding(output)
+    if op is None or output.dtype.is_integer:
+        return op and 1.0
+    return op.scale if isinstance(op, ops.FakeQuant) else ops.constant_scalar(op.scale)
+
+
 def _is_whole(array: Array) -> bool:
     return array.dtype.kind in "biu" or (
         array.dtype.kind == "f" and np.array_equal(array, array.round())
@@ -98,12 +141,18 @@ def _column_maxima(array: Array) -> Array:
     return np.asarray(functools.reduce(np.minimum, maxima) if axes[1:] else array)
 
 
-def _passes_through_half(graph: Graph, output: Value) -> bool:
+def _is_half(node: Node) -> bool:
+    return bool(node.op.operands) and any(y.dtype in (DType.F16, DType.BF16) for y in node.results)
+
+
+def _rounds_to_levels(node: Node) -> bool:
+    return isinstance(node.op, ops.Quantize | ops.FakeQuant) and not ops.all_constant(node.op.x)
+
+
+def _passes_through(graph: Graph, output: Value, rounds: Callable[[Node], bool]) -> bool:
     affected: set[Value] = set()
     for node in graph:
         inner = (each for region in node.op.regions for each in region.walk())
-        computed = (y for each in (node, *inner) if each.op.operands for y in each.results)
-        rounds = any(value.dtype in (DType.F16, DType.BF16) for value in computed)
-        if rounds or affected.intersection(node.op.operands):
+        if any(map(rounds, (node, *inner))) or affected.intersection(node.op.operands):
             affected.update(node.results)
     return output in affected

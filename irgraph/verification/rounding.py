@@ -15,12 +15,14 @@ import numpy as np
 from irgraph import ops
 from irgraph.errors import RunError
 from irgraph.ir.evaluation import evaluate_op, trace
-from irgraph.ir.graph import Graph
+from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import Env, Op
 from irgraph.ir.types import Array
 
 _PATTERNS = 4
 _SPARE_BITS = 8
+_DITHER = 1 / 8
+"""How near to the middle between two levels, in steps, an integer kernel may round either way."""
 # Runtimes approximate these to within a distance, not a share, of the result.
 _APPROXIMATED = (
     *(ops.Sigmoid, ops.Tanh, ops.Erf, ops.Softplus, ops.Elu, ops.Selu, ops.Gelu, ops.Swish),
@@ -57,9 +59,21 @@ class RoundingNoise:
             kept = ~np.isfinite(array) | (False if floor or always else _looks_exact(array))
             return np.where(kept, array, array + noise).astype(array.dtype)
 
+        def dithered(op: ops.Quantize | ops.FakeQuant, env: Env) -> Env:
+            x, step = env[op.x], env[op.scale] if isinstance(op, ops.Quantize) else op.scale
+            if isinstance(op, ops.Quantize) and op.axis is not None:
+                step = np.reshape(step, (-1,) + (1,) * (x.ndim - 1 - op.axis))
+            noise = np.sign(level) * rng.uniform(-_DITHER, _DITHER, x.shape) * step
+            arrays = {value: env[value] for value in op.operands}
+            return Env(arrays | {op.x: (x + noise).astype(x.dtype)}, env.symbols)
+
+        last = list(map(last_rounding, self._graph.outputs))
+
         def evaluate(op: Op, env: Env) -> tuple[Array, ...]:
             if isinstance(op, ops.Movement | ops.Cast) or not op.operands:
                 return evaluate_op(op, env)
+            if isinstance(op, ops.Quantize | ops.FakeQuant):
+                return evaluate_op(op, env if op in last else dithered(op, env))
             if not isinstance(op, ops.Elementwise):
                 # A sum errs by a share of its terms, which may be far larger than the result.
                 env = Env({x: disturbed(env[x]) for x in op.operands}, env.symbols)
@@ -72,6 +86,14 @@ class RoundingNoise:
             values = trace(self._graph, self._inputs, {}, evaluate)
             outputs = {value: array for value, array in values if value.is_output}
         return [outputs[value] for value in self._graph.outputs]
+
+
+def last_rounding(output: Value) -> ops.Quantize | ops.FakeQuant | None:
+    """The op on whose grid an output lies, if it does lie on one."""
+    op = output.producer(Op)
+    while isinstance(op, ops.Dequantize | ops.Rearrangement):
+        op = op.x.producer(Op)
+    return op if isinstance(op, ops.Quantize | ops.FakeQuant) else None
 
 
 def _looks_exact(array: Array) -> Array:

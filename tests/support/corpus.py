@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[3] / "shared" / "corpus"
+TFLITE = ROOT.with_name("corpus-tflite")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ def load_case(name):
         options |= {"inputs": inputs, "outputs": entry["outputs"], "consts": switches}
     expected = [arrays[f"out_{index}"] for index in range(len(entry["outputs"]))]
     return Case(name, ROOT / entry["model"], options, list(feeds.values()), expected)
+
+
+def tflite_entries(folder=TFLITE):
+    manifest = folder / "manifest.json"
+    return json.loads(manifest.read_text()) if manifest.exists() else []
 
 
 def _manifest():

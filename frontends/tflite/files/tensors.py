@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from irgraph.formulas.quantization import unpack
 from irgraph.frontends.tflite.files.schema import TENSOR_TYPES
 from irgraph.frontends.tflite.files.sparse import stored_positions
 from irgraph.frontends.tflite.files.tables import Table, pick
@@ -108,7 +109,7 @@ def _data(
     def load() -> Array:
         stored = file.view(span[0], length)
         if bits < 8:
-            elements = _unpacked(stored, dtype, bits)[:count]
+            elements = unpack(dtype.decode(stored), bits)[:count]
         else:
             elements = DType.U8.decode(stored) != 0 if dtype is DType.BOOL else dtype.decode(stored)
         if positions is None:
@@ -118,10 +119,3 @@ def _data(
         return dense.reshape(shape)
 
     return Tensor(dtype, shape, load)
-
-
-def _unpacked(stored: memoryview, dtype: DType, bits: int) -> Array:
-    """The first element is in the lowest bits. Each is moved to the top and back, for its sign."""
-    shifts = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-    raised = np.frombuffer(stored, np.uint8)[:, None] << shifts
-    return np.asarray(raised.view(dtype.numpy) >> (8 - bits)).reshape(-1)
