@@ -121,7 +121,7 @@ class LevelCriterion(Criterion):
 def _step_of(output: Value) -> float | None:
     op = last_rounding(output)
     if op is None or output.dtype.is_integer:
-        return op and 1.0
+        return 1.0 if op else None
     return op.scale if isinstance(op, ops.FakeQuant) else ops.constant_scalar(op.scale)
 
 
