@@ -71,6 +71,8 @@ def _random_array(
         data = rng.integers(0, min(limit, largest + 1), shape)
     elif dtype.is_float:
         data = rng.standard_normal(shape)
+    elif any(isinstance(node.op, ops.Dequantize) for node in value.users):
+        data = rng.integers(np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max, shape)
     elif dtype.is_integer:
         divisions = (
             n.op for n in value.users if isinstance(n.op, ops.Div | ops.FloorDiv | ops.Mod)

@@ -166,11 +166,3 @@ def test_a_users_class_is_not_taken_for_keras_own(tmp_path):
     model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)])
     with pytest.raises(irgraph.UnsupportedError, match="no converter for Dense"):
         irgraph.load(edited(model, tmp_path / "m", lambda layers: layers[1].update(module="mine")))
-
-
-def test_quantised_layers_are_refused(tmp_path):
-    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, name="dense")])
-    model.quantize("int8")
-    for source in (model, save(model, tmp_path / "m.keras")):
-        with pytest.raises(irgraph.UnsupportedError, match=r"dense .*quantised"):
-            irgraph.load(source)

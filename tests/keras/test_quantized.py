@@ -1,15 +1,23 @@
-"""The files of quantisation-aware training."""
+"""Keras 3's `quantize`, and the files of quantisation-aware training."""
 
 from pathlib import Path
 
+import keras
 import numpy as np
 import onnx
 import pytest
+from keras import layers, quantizers
 
 import irgraph
-from tests.support.numerics import check_targets
+from tests.support.numerics import assert_close, check_targets
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "quantized"
+CONFIGS = {
+    "int8": lambda: quantizers.Int8QuantizationConfig(),
+    "int8 weights only": lambda: quantizers.Int8QuantizationConfig(activation_quantizer=None),
+    "int4 by channel": lambda: quantizers.Int4QuantizationConfig(block_size=-1),
+    "int4 in blocks": lambda: quantizers.Int4QuantizationConfig(block_size=4),
+}
 
 
 def stored_as_levels(result):
@@ -19,6 +27,39 @@ def stored_as_levels(result):
     )
 
 
+def text_model():
+    keras.utils.set_random_seed(1)  # With it, no number lies at a tie between two levels.
+    ids, biases = keras.Input((5,), dtype="int32"), {"bias_initializer": "random_normal"}
+    words = layers.ReversibleEmbedding(11, 7, embeddings_initializer="glorot_normal")
+    x = layers.Add()([words(ids), layers.Embedding(11, 7)(ids)])
+    x = layers.EinsumDense("abc,cde->abed", (None, 3, 2), bias_axes="de", **biases)(x)
+    x = layers.EinsumDense("...de,def->...f", 9, activation="tanh")(x)
+    return keras.Model(ids, words(layers.Dense(7, **biases)(x), reverse=True))
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_quantize(name, tmp_path):
+    model, ids = text_model(), np.random.default_rng(0).integers(0, 11, (3, 5), np.int32)
+    model.quantize(config=CONFIGS[name]())
+    samples = [([x], [np.asarray(model(x))]) for x in (ids, ids[:1])]
+    model.save(tmp_path / "model.keras")
+    check_targets(tmp_path / "model.keras", samples)
+    check_targets(model, samples, without=("caffe2", "pytorch", "onnx"))
+    assert stored_as_levels(irgraph.compile(model, "onnx")) >= 5
+
+
+def test_what_is_not_supported_is_named():
+    x = keras.Input((4, 6))
+    attending = keras.Model(x, layers.MultiHeadAttention(2, 3, name="attention")(x, x))
+    attending.quantize("int8")
+    with pytest.raises(irgraph.UnsupportedError, match=r"attention .*quantised"):
+        irgraph.load(attending)
+    dense = keras.Model(x, layers.Dense(2)(x))
+    dense.quantize("float8")
+    with pytest.raises(irgraph.UnsupportedError, match="quantised to float8"):
+        irgraph.load(dense)
+
+
 @pytest.mark.parametrize("name", ["convolutional", "dense"])
 def test_quantisation_aware_training(name):
     arrays = np.load(FIXTURES / f"{name}.npz")
@@ -26,3 +67,14 @@ def test_quantisation_aware_training(name):
     result = irgraph.compile(FIXTURES / f"{name}.h5", "onnx")
     assert "QuantizeLinear" in {node.op_type for node in result.model.graph.node}
     assert name == "dense" or stored_as_levels(result) == 1
+
+
+def test_a_weight_with_signed_levels_keeps_its_pair():
+    graph = irgraph.parse(
+        "graph(%x: f32[n,4]) { %w: f32[4,8] = constant(random, weight=fc/kernel)"
+        "  %q = fake_quant(%w, scale=0.01, zero_point=0, low=-128, high=127)"
+        "  %y = dense(%x, %q)  return %y }"
+    )
+    result, x = irgraph.compile(graph, "onnx"), np.eye(4, dtype=np.float32)
+    assert "DequantizeLinear" in {node.op_type for node in result.model.graph.node}
+    assert_close(result.run(x), irgraph.evaluate(graph, x))

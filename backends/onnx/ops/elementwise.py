@@ -92,13 +92,13 @@ def _clip(op: ops.Clip, e: Emitter) -> Wire:
 @emits(
     ops.FakeQuant,
     dtypes={DType.F32},
-    when=lambda op: 0 <= op.low <= op.zero_point <= op.high <= 255,
+    when=lambda op: op.low <= op.zero_point <= op.high <= min(op.low, 0) + 255,
     versions=range(28),  # ONNX Runtime has no QuantizeLinear for the newest.
 )
 def _fake_quant(op: ops.FakeQuant, e: Emitter) -> Wire:
     # QuantizeLinear rounds ties to even and knows no narrow range, so it is given numbers that
     # are already on the grid. The pair stays, to tell a quantising runtime the scale.
-    grid = e.literal(op.scale, DType.F32), e.literal(op.zero_point, DType.U8)
+    grid = e.literal(op.scale, DType.F32), e.literal(op.zero_point - min(op.low, 0), DType.U8)
     # ONNX Runtime would fuse a dequantised matrix into a product that also rounds the other side.
     guard = (0,) if op.x.rank == 2 and ops.all_constant(op.x) else ()
     steps = e.op("QuantizeLinear", e.unsqueeze(e.decomposed(op), *guard), *grid)

@@ -27,12 +27,15 @@ from irgraph.frontends.keras.model.records import Dialect, LayerSpec
 from irgraph.frontends.keras.model.trees import flatten, leaves, map_leaves, substitute
 from irgraph.ir.graph import Graph, Origin, Value
 from irgraph.ir.tensors import Tensor
-from irgraph.ir.types import TensorType
+from irgraph.ir.types import DType, TensorType
 from irgraph.options import LoadOptions
 from irgraph.transform.builder import Builder
 
 Tracer = Callable[[Layer, tuple[Any, ...], dict[str, Any]], Any]
 """Converts a layer by running the user's code for it, or gives None if there is no such code."""
+
+_QUANTISABLE = ("Dense", "EinsumDense", "Embedding", "ReversibleEmbedding")
+_TRACED_IF_REFUSED = ("Lambda", "QuantizeLayer", "QuantizeWrapper", "QuantizeWrapperV2")
 
 
 class Session:
@@ -134,7 +137,9 @@ class Session:
             is_users_code = converter is None and (
                 spec.is_custom or spec.kind not in REFUSED_LAYERS
             )
-            if spec.kind != "Lambda" and not (is_users_code or _holds_users_cell(spec)):
+            if spec.kind not in _TRACED_IF_REFUSED and not (
+                is_users_code or _holds_users_cell(spec)
+            ):
                 raise
             traced = self._trace(layer, args, kwargs)
             if traced is None:
@@ -144,10 +149,8 @@ class Session:
     def _apply(
         self, converter: Converter, layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        if converter.is_built_in and "_from_" in (layer.policy or ""):
-            raise UnsupportedError(
-                f"it is quantised ({layer.policy}); compile the model as it was before quantize()"
-            )
+        if converter.is_built_in and _is_quantised(layer) and layer.kind not in _QUANTISABLE:
+            raise UnsupportedError("it is quantised; compile the model as it was before quantize()")
         if converter.autocast and layer.policy is not None and layer.dtype.is_float:
             args, kwargs = substitute((args, kwargs), Value, lambda x: self._autocast(layer, x))
         layer.config.ignore(*converter.ignore)
@@ -193,6 +196,12 @@ class Session:
         if b.graph is not self.graph or name in self.graph.input_names:
             raise UnsupportedError("a stateful layer must be called once, and not inside a loop")
         return self.graph.add_input(name, type)
+
+
+def _is_quantised(layer: Layer) -> bool:
+    """The policy of an attention layer does not show that its projections are."""
+    has_levels = any(weight.tensor.dtype is DType.I8 for weight in layer.spec.weights)
+    return has_levels or "_from_" in (layer.policy or "")
 
 
 def _holds_users_cell(spec: LayerSpec) -> bool:

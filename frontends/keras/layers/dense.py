@@ -7,7 +7,8 @@ from irgraph.errors import UnsupportedError
 from irgraph.formulas.arithmetic import not_equal
 from irgraph.formulas.linear import einsum
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
-from irgraph.frontends.keras.layers.common import as_float, optional_bias, require_unquantised
+from irgraph.frontends.keras.layers import quantized
+from irgraph.frontends.keras.layers.common import as_float, optional_bias
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
@@ -21,8 +22,11 @@ def _affine(b: Builder, x: Value, kernel: Value, bias: Value | None = None) -> V
 
 @keras_layer("Dense", supports_masking=True)
 def dense(layer: Layer, x: Value) -> Value:
-    require_unquantised(layer)
     units = layer.config["units"]
+    if quantized.mode_of(layer):
+        weights = quantized.projection(layer, (x.shape[-1], units), [1], layer.config["use_bias"])
+        x = quantized.rounded_input(layer, x, [x.rank - 1])
+        return layer.activation()(layer.b, _affine(layer.b, x, *weights))
     kernel = layer.weight("kernel", (x.shape[-1], units))
     return layer.activation()(layer.b, _affine(layer.b, x, kernel, optional_bias(layer, units)))
 
@@ -61,16 +65,20 @@ def highway(layer: Layer, x: Value) -> Value:
 
 @keras_layer("EinsumDense", ignore=["output_shape"])
 def einsum_dense(layer: Layer, x: Value) -> Value:
-    require_unquantised(layer)
-    b = layer.b
-    y = einsum(b, layer.config["equation"], as_float(layer, x), layer.weight("kernel"))
-    if layer.config.get("bias_axes"):
-        y = b.add(y, layer.weight("bias"))
+    b, x = layer.b, as_float(layer, x)
+    if quantized.mode_of(layer):
+        x, kernel, bias = quantized.einsum_operands(layer, x)
+    else:
+        kernel = layer.weight("kernel")
+        bias = layer.weight("bias") if layer.config.get("bias_axes") else None
+    y = einsum(b, layer.config["equation"], x, kernel)
+    y = b.add(y, bias) if bias else y
     return layer.activation()(b, y)
 
 
 def _table(layer: Layer) -> Value:
-    require_unquantised(layer)
+    if quantized.mode_of(layer):
+        return quantized.table(layer)
     return layer.weight("embeddings", (layer.config["input_dim"], layer.config["output_dim"]))
 
 
@@ -88,12 +96,15 @@ def embedding(layer: Layer, ids: Value) -> Value:
 @keras_layer("ReversibleEmbedding", autocast=False)
 def reversible_embedding(layer: Layer, x: Value, reverse: bool = False) -> Value:
     b, config, table = layer.b, layer.config, _table(layer)
-    tied = config.get("tie_weights", True)
+    tied, mode = config.get("tie_weights", True), quantized.mode_of(layer)
+    if mode and not tied:
+        raise UnsupportedError("once it is quantised, its weights must be tied")
     kernel = b.transpose(table, (1, 0)) if tied else layer.weight("reverse_embeddings")
     dtype, cap = config.get("reverse_dtype"), config.get("logit_soft_cap")
     if not reverse:
         return _look_up(layer, table, x)
     config.ignore("mask_zero")
+    x = quantized.rounded_input(layer, x, [x.rank - 1]) if mode else x
     logits = _affine(b, x, kernel if dtype is None else b.cast(kernel, DType.of(dtype)))
     return logits if cap is None else b.mul(b.emit(ops.Tanh(b.div(logits, cap))), cap)
 

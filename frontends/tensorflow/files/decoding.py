@@ -33,6 +33,8 @@ MAX_RANK = 32
 
 _FLOATS = {"bfloat16": DType.BF16, "half": DType.F16, "float": DType.F32, "double": DType.F64}
 _DTYPES = {dtype.value: dtype for dtype in DType if dtype.numpy.name == dtype.value} | _FLOATS
+# Quantised tensors are plain levels. The op that reads one is given its range.
+_DTYPES |= {f"q{name}": DType(name) for name in ("int8", "uint8", "int16", "uint16")}
 _COMPLEX_PARTS = {
     "complex64": (DType.F32, "scomplex_val"),
     "complex128": (DType.F64, "dcomplex_val"),

@@ -1,16 +1,20 @@
-"""The ops that quantisation-aware training leaves in a graph."""
+"""The ops that quantisation-aware training leaves in a graph, and weights stored as levels."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from irgraph import ops
+from irgraph.errors import UnsupportedError
 from irgraph.formulas import quantization
 from irgraph.formulas.quantization import level_count, round_half_up
 from irgraph.frontends.tensorflow.convert.converters import tf_op
 from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
+
+_MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")
 
 
 @tf_op("FakeQuantWithMinMaxArgs")
@@ -51,3 +55,33 @@ def quantize_and_dequantize(op: TFOp, b: Builder, x: Value, low: Value, high: Va
     scaled = b.mul(x, density)
     scaled = b.emit(ops.Clip(scaled, first, last)) if clips else scaled
     return b.div(round_half_up(b, scaled) if ties_up else b.emit(ops.Round(scaled)), density)
+
+
+@tf_op("Dequantize")
+def dequantize(op: TFOp, b: Builder, x: Value, low: Value, high: Value) -> Value:
+    mode = op.choice("mode", {name: name for name in _MODES}, "MIN_COMBINED")
+    limits, narrow = np.iinfo(x.dtype.numpy), op.attribute("narrow_range", False)
+    axis = None if op.attribute("axis", -1) == -1 else op.attribute("axis")
+    low, high = (b.reshape(end, () if axis is None else (x.shape[axis],)) for end in (low, high))
+    if op.attribute("dtype", DType.F32) is not DType.F32:
+        raise UnsupportedError("dtype must be float32")
+
+    def real(step: Value, zero: Value) -> Value:
+        return b.emit(ops.Dequantize(x, step, b.cast(zero, x.dtype), axis))
+
+    if mode == "SCALED":
+        step = b.div(high, limits.max)
+        step = b.maximum(step, b.div(low, limits.min + narrow)) if limits.min else step
+        return real(step, b.full(step.shape, 0))
+    step, offset = b.div(b.sub(high, low), limits.max - limits.min), low
+    if mode == "MIN_FIRST":
+        if axis is not None:
+            raise UnsupportedError("MIN_FIRST is supported with one range for the whole tensor")
+        # The range moves until zero lies on a level.
+        levels = b.mul(b.emit(ops.Sign(low)), round_half_up(b, b.emit(ops.Abs(b.div(low, step)))))
+        known = ops.constant_scalar(levels)
+        if known is not None and 0 <= -known <= limits.max - limits.min:
+            return real(step, b.sub(limits.min, levels))
+        offset = b.where(b.equal(step, 0), low, b.mul(levels, step))
+    offset = offset if axis is None else b.along(offset, axis, x.rank)
+    return b.add(real(step, b.full(step.shape, limits.min)), offset)

@@ -186,6 +186,21 @@ case(
 )
 case("LRN", lambda x: (tf.nn.lrn(x), tf.nn.lrn(x, 2, 1.5, 0.3, 0.75), tf.nn.lrn(x, 9)), "n,h,w,8")
 
+
+def _dequantized(x):
+    levels = np.arange(0, 256, 17).reshape(2, 8)
+    stored = tf.constant(levels, tf.quint8), tf.constant(levels - 128, tf.qint8)
+    settings = [
+        {"mode": mode, "min_range": low, "max_range": 2.3}
+        for mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED")
+        for low in (-3.1, 0.4)
+    ]
+    settings.append({"axis": 0, "min_range": [-1.0, 0.2], "max_range": [2.0, 0.7]})
+    weights = (raw.Dequantize(input=each, **options) for each in stored for options in settings)
+    return [tf.reduce_max(x) * each for each in weights]
+
+
+case("Dequantize", _dequantized, SEQUENCE)
 case(
     "FakeQuantWithMinMaxArgs",
     lambda x: [
