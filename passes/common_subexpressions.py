@@ -25,10 +25,10 @@ class MergeDuplicates(Pass):
 
 def _signature(node: Node) -> Hashable:
     op, labels = node.op, tuple(value.type.axes for value in node.results)
-    if isinstance(op, ops.Dropout):
-        return node  # In training, each draws its own mask.
+    if isinstance(op, ops.Dropout | ops.Random):
+        return node  # Each draws its own numbers.
     if not isinstance(op, ops.Constant):
         return op, labels
     # Two weights stay two even if they are equal today: training will part them.
-    data = op.data.load().tobytes() if op.data.size <= _COMPARED_ELEMENTS else op.data.identity
+    data = op.data.content() if op.data.size <= _COMPARED_ELEMENTS else op.data.identity
     return node.result.type, op.weight, data

@@ -82,7 +82,7 @@ class Emitter:
         """A constant. One that is asked for again is stored once."""
         key = data.identity
         if data.nbytes <= _COMPARED_BYTES and not name:
-            key = (data.dtype, data.shape, data.load().tobytes())
+            key = (data.dtype, data.shape, data.content())
         return self.derived(key, data, name)
 
     def derived(self, key: Hashable, data: Tensor, name: str = "") -> Wire:

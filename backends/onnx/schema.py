@@ -23,12 +23,15 @@ ELEMENT_TYPES = {
     DType.I16: 5,
     DType.I32: 6,
     DType.I64: 7,
+    DType.STRING: 8,
     DType.BOOL: 9,
     DType.F16: 10,
     DType.F64: 11,
     DType.U32: 12,
     DType.U64: 13,
 }
+
+_DOMAIN_VERSIONS = {"ai.onnx.ml": 2}
 
 OPSETS = range(13, 29)
 # The first opset of each version of the file format. Runtimes refuse a version newer than theirs.
@@ -65,7 +68,9 @@ class Body:
 
     def domains(self) -> set[str]:
         """Those of the operators, besides the standard one."""
-        return {operator.type.rpartition(".")[0] for operator in self.operators} - {""}
+        own = {operator.type.rpartition(".")[0] for operator in self.operators} - {""}
+        attributes = (each for operator in self.operators for each in operator.attributes.values())
+        return own.union(*(each.domains() for each in attributes if type(each) is Body))
 
     def wires(self) -> Iterator[Wire]:
         """Every wire that this graph or a loop in it defines."""
@@ -94,7 +99,8 @@ class Model:
         version = max(v for first, v in _FORMAT_VERSIONS.items() if first <= self.opset)
         model = Message().integer(1, version).text(2, "irgraph").text(3, __version__)
         model.nested(7, graph).nested(8, Message().text(1, "").integer(2, self.opset))
-        model.nested(8, *(Message().text(1, name).integer(2, 1) for name in self.body.domains()))
+        for name in sorted(self.body.domains()):
+            model.nested(8, Message().text(1, name).integer(2, _DOMAIN_VERSIONS.get(name, 1)))
         return model.nested(14, *_entries(self.metadata))
 
 
@@ -153,6 +159,8 @@ def _attribute(name: str, value: Attribute) -> Message:
 def _tensor(name: str, tensor: Tensor, location: Mapping[str, str] | None) -> Message:
     message = Message().integer(1, *tensor.shape).integer(2, ELEMENT_TYPES[tensor.dtype])
     message.text(8, name)
+    if tensor.dtype is DType.STRING:
+        return message.text(6, *tensor.load().flat)
     if location is None:
         return message.raw(9, tensor)
     return message.nested(13, *_entries(location)).integer(14, 1)

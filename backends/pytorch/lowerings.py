@@ -13,8 +13,10 @@ from irgraph.ops.movement import slice_extent
 from irgraph.transform.rewriting import Replacement, Rewriter, RuleFunction
 
 
-def reverse_before_slicing(op: ops.Slice, b: Rewriter) -> Value:
+def reverse_before_slicing(op: ops.Slice, b: Rewriter) -> Value | None:
     """PyTorch has no negative steps."""
+    if op.x.dtype not in TABLE.stored:
+        return None
     x = op.x
     for axis, start, stop, step in op.ranges:
         if step < 0:

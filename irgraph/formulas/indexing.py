@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.formulas.movement import SizeOf
 from irgraph.ir import dims
 from irgraph.ir.axes import normalize_axis
 from irgraph.ir.dims import Dim, Shape
 from irgraph.ir.graph import Value
-from irgraph.ir.types import DType
-from irgraph.transform.builder import Builder
-
-_MAX_MATCHES = 1 << 26
-"""The IR has no scatter, so each index is compared with each position."""
+from irgraph.ir.types import Array, DType
+from irgraph.ops.indexing import Reduction
+from irgraph.transform.builder import Builder, Operand
 
 
 def _as_indices(b: Builder, indices: Value) -> Value:
@@ -66,60 +67,99 @@ def digitize(b: Builder, x: Value, edges: Value, strictly: bool = False) -> Valu
     return b.reduce(ops.ReduceSum, b.cast(passed, DType.I32), [-1])
 
 
-def true_positions(b: Builder, x: Value, size_of: SizeOf) -> Value:
-    """A row of coordinates for each element that is not zero."""
+def take(b: Builder, x: Value, rows: Value) -> Value:
+    return b.emit(ops.Gather(x, rows))
+
+
+def nonzero(b: Builder, x: Value) -> Value:
+    """The positions, in row-major order, of the elements that are not zero."""
     mask = b.reshape(b.cast(x, DType.BOOL), [x.type.size])
-    count = size_of(b.reduce(ops.ReduceSum, b.cast(mask, DType.I64), [0]))
-    # Of equal elements, TopK takes the earlier first. Not every runtime lets it take none.
-    marks = b.pad(b.cast(mask, DType.F32), {0: (0, 1)})
-    flat = b.narrow(b.emit_all(ops.TopK(marks, count + 1))[1], 0, 0, count)
+    if (known := ops.constant_array(mask)) is not None:
+        return b.constant(np.flatnonzero(known), DType.I64)
+    return b.emit(ops.NonZero(mask, b.graph.fresh_symbol()))
+
+
+def unravel(b: Builder, positions: Value, sizes: Sequence[Value | Dim]) -> list[Value]:
+    """The coordinates of row-major positions, one value for each axis."""
     coordinates = []
-    for size in x.shape[:0:-1]:
-        outer = b.div(flat, dims.maximum(size, 1))
-        coordinates.append(b.sub(flat, b.mul(outer, size)))
-        flat = outer
-    return b.slice(b.stack([flat, *coordinates[::-1]], 1), 1, stop=x.rank)
+    for size in sizes[:0:-1]:
+        divisor = b.maximum(size, 1) if isinstance(size, Value) else dims.maximum(size, 1)
+        outer = b.div(positions, divisor)
+        coordinates.append(b.sub(positions, b.mul(outer, size)))
+        positions = outer
+    return [positions, *coordinates[::-1]]
 
 
-def _placement(b: Builder, positions: Value, count: Dim) -> Value:
-    """A boolean (count, updates) matrix of which update goes to which row."""
-    updates = positions.type.size
-    if isinstance(pairs := updates * count, int) and pairs > _MAX_MATCHES:
-        raise UnsupportedError(f"scattering {updates} updates to {count} places is too large")
-    return matches(b, b.reshape(positions, [updates]), count, 0)
+def ravel(b: Builder, coordinates: Sequence[Value], sizes: Sequence[Operand]) -> Value:
+    """The inverse of `unravel`."""
+    positions = coordinates[0]
+    for coordinate, size in zip(coordinates[1:], sizes[1:], strict=True):
+        positions = b.add(b.mul(positions, size), coordinate)
+    return positions
 
 
-def _flat_positions(b: Builder, indices: Value, shape: Shape) -> tuple[Value, Dim]:
-    """The row that each tuple of coordinates names, and the number of rows."""
+def columns(b: Builder, x: Value) -> list[Value]:
+    """The slices along the last axis."""
+    if not isinstance(count := x.shape[-1], int):
+        raise UnsupportedError(f"the last axis of {x.type} must have a fixed size")
+    return [b.index(x, -1, place) for place in range(count)]
+
+
+def true_positions(b: Builder, x: Value) -> Value:
+    """A row of coordinates for each element that is not zero."""
+    return b.slice(b.stack(unravel(b, nonzero(b, x), x.shape), 1), 1, stop=x.rank)
+
+
+def boolean_mask(b: Builder, x: Value, mask: Value, axis: int = 0) -> Value:
+    """The slices of x at which the mask, which covers the axes from `axis` on, is true."""
+    first = normalize_axis(axis, x.rank)
+    merged = (*x.shape[:first], mask.type.size, *x.shape[first + mask.rank :])
+    return b.emit(ops.Gather(b.reshape(x, merged), nonzero(b, mask), first))
+
+
+def scatter_rows(
+    b: Builder, x: Value, rows: Value, updates: Value, reduction: Reduction = "replace"
+) -> Value:
+    """`ops.Scatter` for row numbers of any shape, and updates that broadcast to one row each."""
+    count, rest = rows.type.size, x.shape[1:]
+    if updates.rank != rows.rank + len(rest):
+        updates = b.broadcast_to(updates, (*rows.shape, *rest))
+    flat = b.reshape(b.cast(rows, DType.I64), [count])
+    return b.emit(ops.Scatter(x, flat, b.reshape(updates, (count, *rest)), reduction))
+
+
+def scatter_update(
+    b: Builder, x: Value, indices: Value, updates: Value, reduction: Reduction = "replace"
+) -> Value:
+    """x, combined with each update at the coordinates on the last axis of `indices`."""
     depth = indices.shape[-1]
-    if not isinstance(depth, int) or not 0 < depth <= len(shape):
+    if not isinstance(depth, int) or not 0 < depth <= x.rank:
         raise UnsupportedError("the last axis of the indices must have a fixed size that fits")
-    strides = b.sizes([dims.product(shape[axis + 1 : depth]) for axis in range(depth)])
-    positions = b.reduce(ops.ReduceSum, b.mul(b.cast(indices, DType.I64), strides), [-1])
-    return positions, dims.product(shape[:depth])
-
-
-def segment_sum(b: Builder, x: Value, segments: Value, count: Dim) -> Value:
-    """Row i adds up the rows of x whose segment is i."""
-    placement, rest = b.cast(_placement(b, segments, count), x.dtype), x.shape[segments.rank :]
-    rows = b.reshape(x, (placement.shape[1], dims.product(rest)))
-    return b.reshape(b.emit(ops.MatMul(placement, rows)), (count, *rest))
+    positions = ravel(b, columns(b, b.cast(indices, DType.I64)), x.shape[:depth])
+    rows = b.reshape(x, (dims.product(x.shape[:depth]), *x.shape[depth:]))
+    if x.dtype is DType.BOOL and reduction != "replace":
+        rows, updates = b.cast(rows, DType.I32), b.cast(updates, DType.I32)
+    return b.reshape(b.cast(scatter_rows(b, rows, positions, updates, reduction), x.dtype), x.shape)
 
 
 def scatter_sum(b: Builder, indices: Value, updates: Value, shape: Shape) -> Value:
     """Zeros, with each update added at its coordinates."""
-    return b.reshape(segment_sum(b, updates, *_flat_positions(b, indices, shape)), shape)
+    return scatter_update(b, b.full(shape, 0, updates.dtype), indices, updates, "add")
 
 
-def scatter_update(b: Builder, x: Value, indices: Value, updates: Value) -> Value:
-    """x with each update put at its coordinates. Of several for one place, the last counts."""
-    positions, count = _flat_positions(b, indices, x.shape)
-    width = dims.product(updates.shape[positions.rank :])
-    placement = b.cast(_placement(b, positions, count), DType.I64)
-    # For each row, 1 + the last update that goes there, or 0 if none does.
-    numbers = b.mul(placement, b.add(b.emit(ops.Range(placement.shape[1])), 1))
-    last = b.reduce(ops.ReduceMax, b.pad(numbers, {1: (1, 0)}), [1])
-    rows = b.pad(b.reshape(updates, (placement.shape[1], width)), {0: (1, 0)})
-    changed = b.expand_dims(b.less(0, last), 1)
-    merged = b.where(changed, b.emit(ops.Gather(rows, last)), b.reshape(x, (count, width)))
-    return b.reshape(merged, x.shape)
+def inverse_permutation(b: Builder, order: Value) -> Value:
+    places = b.cast(b.emit(ops.Range(order.shape[0])), order.dtype)
+    return scatter_rows(b, places, order, places)
+
+
+def look_up(b: Builder, x: Value, keys: Array, values: Value, missing: Value) -> Value:
+    """The value of each key in x, or else `missing`, which is a scalar or shaped like x."""
+    distinct, firsts = np.unique(keys, return_index=True)
+    if not len(distinct):
+        return b.broadcast_to(missing, x.shape)
+    places = b.emit(ops.Lookup(x, b.constant(distinct, x.dtype)))
+    table = take(b, values, b.constant(firsts, DType.I64))
+    if not missing.rank:
+        return take(b, b.concat([table, b.expand_dims(missing, 0)], 0), places)
+    found = take(b, table, b.minimum(places, len(distinct) - 1))
+    return b.where(b.less(places, len(distinct)), found, missing)

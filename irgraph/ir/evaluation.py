@@ -13,7 +13,7 @@ from irgraph.errors import RunError
 from irgraph.ir.dims import FreeSize
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import Env, Op
-from irgraph.ir.types import Array
+from irgraph.ir.types import Array, DType
 
 Feed = ArrayLike | Mapping[str, ArrayLike]
 
@@ -63,11 +63,25 @@ def _by_position(graph: Graph, inputs: Sequence[Feed]) -> Sequence[object]:
 
 
 def _converted(value: Value, array: Array) -> Array:
+    if value.dtype is DType.STRING:
+        return _texts(value, array)
+    if array.dtype.kind in "SU":
+        raise RunError(f"input {value.name} holds text, not numbers of type {value.dtype}")
     with np.errstate(invalid="ignore"):
         converted = value.dtype.convert(array)
     if not value.dtype.is_float and not np.array_equal(converted, array):
         raise RunError(f"input {value.name} holds numbers that do not fit {value.dtype}")
     return converted
+
+
+def _texts(value: Value, array: Array) -> Array:
+    try:
+        texts = [x.decode() if isinstance(x, bytes) else x for x in array.ravel().tolist()]
+    except UnicodeDecodeError:
+        raise RunError(f"input {value.name} holds bytes that are not UTF-8") from None
+    if not all(isinstance(text, str) for text in texts):
+        raise RunError(f"input {value.name} must hold strings")
+    return np.array(texts, object).reshape(array.shape)
 
 
 def _misfit(value: Value, array: Array) -> RunError:

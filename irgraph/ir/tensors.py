@@ -95,6 +95,11 @@ class Tensor:
         array.setflags(write=False)
         return array
 
+    def content(self) -> Hashable:
+        """Equal for tensors of one type that hold the same bits, or the same texts."""
+        array = self.load()
+        return tuple(array.flat) if self.dtype is DType.STRING else array.tobytes()
+
     def take(self, axis: int, indices: Array) -> Array | None:
         """`numpy.take` for rising indices, or None if that means loading all of a large tensor."""
         if self.nbytes <= _BLOCK_BYTES:

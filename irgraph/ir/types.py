@@ -69,6 +69,8 @@ class DType(Enum):
         if str(dtype) == cls.BF16.value:  # NumPy knows it only once ml_dtypes is imported.
             return cls.BF16
         try:
+            if str(dtype) == cls.STRING.value or np.dtype(dtype).kind in "OSU":
+                return cls.STRING
             return _BY_NUMPY[np.dtype(dtype).newbyteorder("=")]
         except (KeyError, TypeError, ValueError):
             raise UnsupportedError(f"tensors of type {dtype} are not supported") from None

@@ -18,6 +18,7 @@ from irgraph.ops.activations import (
     Softsign,
     Swish,
 )
+from irgraph.ops.bits import Bitwise, BitwiseAnd, BitwiseOr, BitwiseXor
 from irgraph.ops.blocks import BatchToSpace, DepthToSpace, SpaceToBatch, SpaceToDepth
 from irgraph.ops.branches import If
 from irgraph.ops.constants import (
@@ -32,7 +33,7 @@ from irgraph.ops.constants import (
     known_sizes,
 )
 from irgraph.ops.convolution import AveragePool, Conv, Convolution, ConvTranspose, MaxPool, Pool
-from irgraph.ops.detection import NonMaxSuppression
+from irgraph.ops.detection import KeptBoxes, NonMaxSuppression
 from irgraph.ops.dynamic import DynamicDense, DynamicLSTM
 from irgraph.ops.elementwise import (
     Abs,
@@ -82,9 +83,10 @@ from irgraph.ops.elementwise import (
     Unary,
     Where,
 )
-from irgraph.ops.indexing import Copying, Gather, GatherElements, GatherND
+from irgraph.ops.indexing import Copying, Gather, GatherElements, GatherND, Lookup, NonZero, Scatter
 from irgraph.ops.linear import Dense, Einsum, MatMul
 from irgraph.ops.loops import Scan, While
+from irgraph.ops.matrices import Determinant
 from irgraph.ops.movement import (
     BroadcastTo,
     Concat,
@@ -118,7 +120,17 @@ from irgraph.ops.reductions import (
     TopK,
 )
 from irgraph.ops.resize import Resize
+from irgraph.ops.sampling import Random
 from irgraph.ops.signal import Fourier
+from irgraph.ops.strings import (
+    ConcatStrings,
+    FormatIntegers,
+    JoinStrings,
+    MatchStrings,
+    ParseNumbers,
+    ReplaceStrings,
+    SplitStrings,
+)
 from irgraph.ops.transformers import Attention, RMSNorm, Rotary
 from irgraph.ops.windows import Sliding, Spatial
 
@@ -144,12 +156,17 @@ __all__ = [
     "BatchToSpace",
     "Binary",
     "BindSize",
+    "Bitwise",
+    "BitwiseAnd",
+    "BitwiseOr",
+    "BitwiseXor",
     "BroadcastTo",
     "Cast",
     "Ceil",
     "Clip",
     "Comparison",
     "Concat",
+    "ConcatStrings",
     "Constant",
     "Conv",
     "ConvTranspose",
@@ -161,6 +178,7 @@ __all__ = [
     "Dense",
     "DepthToSpace",
     "Dequantize",
+    "Determinant",
     "Div",
     "Dropout",
     "DynamicDense",
@@ -176,6 +194,7 @@ __all__ = [
     "FakeQuant",
     "Floor",
     "FloorDiv",
+    "FormatIntegers",
     "Fourier",
     "Gather",
     "GatherElements",
@@ -185,6 +204,8 @@ __all__ = [
     "HardSigmoid",
     "HardSwish",
     "If",
+    "JoinStrings",
+    "KeptBoxes",
     "LayerNorm",
     "LeakyRelu",
     "Less",
@@ -193,7 +214,9 @@ __all__ = [
     "Log1p",
     "LogSoftmax",
     "Logical",
+    "Lookup",
     "MatMul",
+    "MatchStrings",
     "MaxPool",
     "Maximum",
     "Minimum",
@@ -203,15 +226,18 @@ __all__ = [
     "Mul",
     "Neg",
     "NonMaxSuppression",
+    "NonZero",
     "Not",
     "Or",
     "PRelu",
     "Pad",
     "PadMode",
+    "ParseNumbers",
     "Pool",
     "Pow",
     "Quantize",
     "RMSNorm",
+    "Random",
     "Range",
     "Rearrangement",
     "Recurrent",
@@ -223,6 +249,7 @@ __all__ = [
     "ReduceSum",
     "Relabel",
     "Relu",
+    "ReplaceStrings",
     "Reshape",
     "Resize",
     "Rotary",
@@ -230,6 +257,7 @@ __all__ = [
     "Rsqrt",
     "ScaleBias",
     "Scan",
+    "Scatter",
     "Selu",
     "Sigmoid",
     "Sign",
@@ -244,6 +272,7 @@ __all__ = [
     "SpaceToBatch",
     "SpaceToDepth",
     "Spatial",
+    "SplitStrings",
     "Sqrt",
     "Sub",
     "Swish",

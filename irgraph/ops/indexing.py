@@ -1,8 +1,9 @@
-"""Ops that pick elements by index. Indices are int32 or int64, and lie in [0, size)."""
+"""Ops that pick, place or find elements by index. An index lies in [0, size)."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
@@ -13,11 +14,23 @@ from irgraph.ir.dims import Dim
 from irgraph.ir.op import Env, Move, Op
 from irgraph.ir.types import Array, DType, TensorType
 from irgraph.ops.constants import Range
+from irgraph.ops.elementwise import Add, And, Binary, LessEqual, Maximum, Minimum, Mul
+from irgraph.ops.reductions import TopK
 from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
     from irgraph.transform.builder import Builder
+
+Reduction: TypeAlias = Literal["replace", "add", "multiply", "max", "min"]
+
+_COMBINERS: dict[str, tuple[type[Binary], np.ufunc]] = {
+    "add": (Add, np.add),
+    "multiply": (Mul, np.multiply),
+    "max": (Maximum, np.maximum),
+    "min": (Minimum, np.minimum),
+}
+_MOST_DOUBLINGS = 31
 
 
 class Copying(Op, abstract=True):
@@ -116,3 +129,118 @@ class GatherND(_Lookup):
             flat = b.add(b.mul(flat, size), coordinate)
         rows = b.reshape(self.x, (dims.product(indexed), *self.x.shape[len(indexed) :]))
         return b.emit(Gather(rows, flat))
+
+
+@record
+class Scatter(Op):
+    """x, where row `indices[i]` is combined with `updates[i]`, for each i in turn.
+
+    `indices` is an int64 vector, and may name a row several times.
+    """
+
+    x: Value
+    indices: Value
+    updates: Value
+    reduction: Reduction = "replace"
+
+    def infer(self) -> TensorType:
+        x, indices = self.x, self.indices
+        self.require(x.rank, "x must have rows")
+        self.require(indices.dtype is DType.I64 and indices.rank == 1, "indices is i64[k]")
+        expected = TensorType(x.dtype, (*indices.shape, *x.shape[1:]))
+        self.require(self.updates.type.agrees_with(expected), f"updates must be {expected}")
+        combines = self.reduction in _COMBINERS and x.dtype.is_number
+        self.require(combines or self.reduction == "replace", f"cannot {self.reduction} these")
+        return x.type
+
+    def evaluate(self, env: Env) -> Array:
+        result = env[self.x].copy()
+        if self.reduction == "replace":
+            result[env[self.indices]] = env[self.updates]
+        else:
+            _COMBINERS[self.reduction][1].at(result, env[self.indices], env[self.updates])
+        return result
+
+    def work(self) -> Dim:
+        return self.updates.type.size
+
+    def decompose(self, b: Builder) -> Value | None:
+        """Sort the updates by row. The last of each run gathers the others, in doubling strides."""
+        if self.reduction == "replace":
+            return None
+        kind, (count,) = _COMBINERS[self.reduction][0], self.indices.shape
+        rows, order = b.emit_all(TopK(self.indices, count))
+        places = b.emit(Range(count))
+
+        def absorb(
+            b: Builder, totals: Sequence[Value], strides: Sequence[Value]
+        ) -> tuple[list[Value], list[Value]]:
+            earlier = b.maximum(b.sub(places, strides[0]), 0)
+            same_row = b.equal(b.emit(Gather(rows, earlier)), rows)
+            joins = b.binary(And, same_row, b.binary(LessEqual, strides[0], places))
+            joined = b.binary(kind, b.emit(Gather(totals[0], earlier)), totals[0])
+            return [b.where(b.expand_dims(joins, *range(1, self.x.rank)), joined, totals[0])], []
+
+        doublings = max(count.bit_length(), 1) if isinstance(count, int) else _MOST_DOUBLINGS
+        strides = b.constant(2 ** np.arange(doublings), DType.I64)
+        (totals,), _ = b.scan(absorb, [b.emit(Gather(self.updates, order))], [strides])
+        return b.emit(Scatter(self.x, rows, b.binary(kind, b.emit(Gather(self.x, rows)), totals)))
+
+
+@record
+class NonZero(Op):
+    """The int64 positions at which a boolean vector is true. Their number becomes `symbol`."""
+
+    mask: Value
+    symbol: str
+
+    @property
+    def defined_symbols(self) -> tuple[str, ...]:
+        return (self.symbol,)
+
+    def infer(self) -> TensorType:
+        self.require(self.mask.dtype is DType.BOOL and self.mask.rank == 1, "mask is bool[n]")
+        self.require(self.symbol.startswith(dims.DATA_DEPENDENT), "the symbol must start with $")
+        return TensorType(DType.I64, [dims.symbol(self.symbol)])
+
+    def evaluate(self, env: Env) -> Array:
+        return np.flatnonzero(env[self.mask])
+
+
+@record
+class Lookup(Op):
+    """The int64 position of each element of x among `keys`, or the number of keys if it is absent.
+
+    `keys` is a vector of integers or strings, of a fixed length above 0, in rising order.
+    """
+
+    x: Value
+    keys: Value
+
+    def infer(self) -> TensorType:
+        keys = self.keys
+        self.require(keys.dtype is self.x.dtype, "x and the keys must have one type")
+        self.require(keys.dtype.is_integer or keys.dtype is DType.STRING, "keys must be exact")
+        self.require(keys.rank == 1 and isinstance(keys.shape[0], int), "keys is a fixed vector")
+        self.require(keys.shape != (0,), "there must be a key")
+        return self.x.type.with_dtype(DType.I64)
+
+    def evaluate(self, env: Env) -> Array:
+        x, keys = env[self.x], env[self.keys]
+        places = np.minimum(np.searchsorted(keys, x), len(keys) - 1)
+        return np.where(keys[places] == x, places, len(keys))
+
+    def work(self) -> Dim:
+        return self.keys.type.size + self.x.type.size
+
+    def decompose(self, b: Builder) -> Value | None:
+        """Bisection, so that a large vocabulary stays cheap."""
+        (count,) = self.keys.shape
+        if self.x.dtype is DType.STRING or not isinstance(count, int):
+            return None
+        place, span = b.constant(0, DType.I64), count
+        while span > 1:
+            further = b.add(place, span // 2)
+            place = b.where(b.less(self.x, b.emit(Gather(self.keys, further))), place, further)
+            span -= span // 2
+        return b.where(b.equal(b.emit(Gather(self.keys, place)), self.x), place, count)

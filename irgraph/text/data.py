@@ -88,7 +88,9 @@ class TensorReader:
         if nesting and array.size:
             return Tensor.holding(type.dtype, array.reshape(type.static_shape or ()))
         shape = self._generated(type, start)
-        repeated = np.broadcast_to(array[0], shape) if array.size else array.reshape(shape)
+        repeated = (
+            np.broadcast_to(array[:1].reshape(()), shape) if array.size else array.reshape(shape)
+        )
         return Tensor.holding(type.dtype, repeated, work=repeated.size)
 
     def _elements(self, numbers: list[Any]) -> tuple[int, ...]:
@@ -99,6 +101,9 @@ class TensorReader:
             if len(set(rows)) > 1:
                 raise scanner.error("the rows differ in length", start)
             return (len(rows), *(rows[0] if rows else ()))
+        if scanner.peek('"'):
+            numbers.append(scanner.json())
+            return ()
         truth = scanner.keyword("true")
         numbers.append(truth if truth or scanner.keyword("false") else scanner.number())
         return ()
@@ -128,12 +133,15 @@ class TensorReader:
 
 def _plainest_dtype(numbers: list[Any]) -> DType:
     kinds = set(map(type, numbers))
+    if kinds == {str}:
+        return DType.STRING
     return DType.BOOL if kinds == {bool} else DType.I64 if kinds == {int} else DType.F32
 
 
 def _exact_array(numbers: list[Any], dtype: DType) -> Array | None:
     """None if a number is of the wrong kind or out of range."""
-    kinds = {int, float} if dtype.is_float else {int} if dtype.is_integer else {bool}
+    others = {str} if dtype is DType.STRING else {bool}
+    kinds = {int, float} if dtype.is_float else {int} if dtype.is_integer else others
     if not kinds.issuperset(map(type, numbers)):
         return None
     if dtype.is_integer:
@@ -154,4 +162,6 @@ def _random(dtype: DType, shape: tuple[int, ...], seed: int, positive: bool) -> 
         return uniform + 0.5 if positive else 2 * uniform - 1
     if dtype.is_integer:
         return np.floor(4 * uniform) + positive
-    return (uniform < 0.5) | positive
+    return (
+        np.where(uniform < 0.5, "a", "b c") if dtype is DType.STRING else (uniform < 0.5) | positive
+    )

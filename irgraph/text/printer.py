@@ -214,7 +214,9 @@ def _elements(array: Array) -> str:
     if array.size == 0:
         return "[]"
     if array.ndim:
-        return f"[{','.join(_elements(np.asarray(row)) for row in array)}]"
+        return f"[{','.join(_elements(np.asarray(row, array.dtype)) for row in array)}]"
+    if isinstance(array.item(), str):
+        return syntax.to_json(array.item())
     if array.dtype.kind != "f":
         return plain_attribute(array.item())
     if not math.isfinite(array.item()):

@@ -49,7 +49,8 @@ class AbsentTensor(Tensor):
 
 def is_inline(tensor: Tensor) -> bool:
     """Whether the numbers are written out in the text."""
-    return tensor.size <= _INLINE_ELEMENTS and not isinstance(tensor, AbsentTensor)
+    is_text = tensor.dtype is DType.STRING  # The sidecar's format has no strings.
+    return (is_text or tensor.size <= _INLINE_ELEMENTS) and not isinstance(tensor, AbsentTensor)
 
 
 def field_types(kind: type) -> Mapping[str, Any]:

@@ -14,6 +14,7 @@ from irgraph.frontends.ir import IRFrontend
 from irgraph.ir.evaluation import Feed, bind_inputs, run
 from irgraph.ir.types import Array
 from irgraph.stages import Reference
+from irgraph.verification import sampling
 from irgraph.verification.boundary import Boundary
 from irgraph.verification.comparison import TOLERANCE, as_held, largest_error
 from irgraph.verification.criteria import criterion_for
@@ -58,6 +59,7 @@ class _Verification:
         if len(subject.lowered.outputs) != (count := len(subject.lifted.outputs)):
             raise RunError(f"the passes leave {len(subject.lowered.outputs)} of {count} outputs")
         self._criteria = [criterion_for(subject, index, tolerance) for index in range(count)]
+        self._sampled = sampling.sampled_outputs(subject.lifted)
         self._warnings: dict[str, None] = {}
         source = subject.source
         self._reference: Reference | None = source.frontend.reference(
@@ -76,6 +78,7 @@ class _Verification:
             self._warnings["the reference gives NaNs, which prove nothing; try real inputs"] = None
         found = [self._run_artifact(trial.inputs) for trial in trials]
         checks = list(map(self._checks, trials, found))
+        checks[0] += self._distribution_checks(trials[0])
         wrong = [
             (at, check) for at, group in enumerate(checks) for check in group if not check.passes
         ]
@@ -95,6 +98,8 @@ class _Verification:
 
     def _locate(self, trial: _Trial, found: list[Array], check: Check) -> Fault:
         index = self._lifted.output_names.index(check.output)
+        if index in self._sampled:
+            return Fault("compilation", None, "random numbers cannot be compared layer by layer")
         spreads = partial(RoundingNoise(self._lifted, trial.inputs).spreads, index)
 
         def measure(outputs: list[Array], expected: list[Array]) -> float:
@@ -152,14 +157,39 @@ class _Verification:
             )
         return self._boundary.source_outputs(outputs)
 
-    def _checks(self, trial: _Trial, found: list[Array]) -> list[Check]:
+    def _distribution_checks(self, trial: _Trial) -> list[Check]:
+        if not self._sampled:
+            return []
+        found = sampling.draw(partial(self._run_artifact, trial.inputs), self._sampled)
+        source = partial(self._expected, trial.inputs)
+        if self._reference and sampling.is_constant(sampling.draw(source, self._sampled, runs=3)):
+            self._warnings[f"the source repeats its numbers, so {_IR} gave the distribution"] = None
+            source = partial(run, self._lifted, trial.inputs, {})
+        expected = sampling.draw(source, self._sampled)
+        checks = []
+        for index in self._sampled:
+            name, tolerance = self._lifted.output_names[index], self._criteria[index].tolerance
+            difference = sampling.compare_draws(found[index], expected[index], tolerance)
+            checks.append(Check(self._label(trial), name, difference, tolerance))
+            self._warnings[
+                f"output {name} is random, so only its distribution on one input was compared; "
+                "to compare numbers, select an output before the sampling or an input after it"
+            ] = None
+        return checks
+
+    def _label(self, trial: _Trial) -> str:
         arrays = self._boundary.target_inputs(trial.inputs)
         given = zip(self._lifted.input_names, arrays, strict=True)
         shapes = " ".join(f"{name}[{','.join(map(str, x.shape))}]" for name, x in given)
-        label = f"{shapes or 'no inputs'} {trial.remark}".rstrip()
+        return f"{shapes or 'no inputs'} {trial.remark}".rstrip()
+
+    def _checks(self, trial: _Trial, found: list[Array]) -> list[Check]:
+        label = self._label(trial)
         noise = RoundingNoise(self._lifted, trial.inputs)
         checks = []
         for index, name in enumerate(self._lifted.output_names):
+            if index in self._sampled:
+                continue
             criterion, spreads = self._criteria[index], partial(noise.spreads, index)
             difference = criterion.judge(found[index], trial.expected[index], spreads)
             checks.append(Check(label, name, difference, criterion.tolerance))

@@ -36,7 +36,10 @@ class Difference:
 
 
 def as_held(array: Array) -> Array:
-    """A framework's bfloat16 as float32, which NumPy can compute with."""
+    """A framework's bfloat16 as float32, which NumPy can compute with, and its bytes as text."""
+    if array.dtype.kind in "OS":
+        texts = [x.decode(errors="replace") if isinstance(x, bytes) else x for x in array.flat]
+        return np.array(texts, object).reshape(array.shape)
     return DType.BF16.convert(array) if array.dtype.name == DType.BF16.value else array
 
 

@@ -22,6 +22,7 @@ _CANDIDATE_SIZES = (13, 18, 37, 46, 32, 64, 96, 128, 192, 256, 384, 512, 1024, 4
 _SMALL_SIZES = (8, 6, 4, 3, 2, 1)
 _BATCHES = (2, 3)
 _INTEGER_RANGE = 10
+_ODD_WORDS = ("The", "it's", "Émile,", "x-ray!")
 
 
 def seeded_samples(graph: Graph, seed: int) -> list[list[Array]]:
@@ -69,6 +70,8 @@ def _random_array(
     if (limit := index_limit(value, sizes)) is not None:
         largest = np.iinfo(dtype.numpy).max if dtype.is_integer else limit
         data = rng.integers(0, min(limit, largest + 1), shape)
+    elif dtype is DType.STRING:
+        data = _random_texts(value.graph, shape, rng)
     elif dtype.is_float:
         data = rng.standard_normal(shape)
     elif any(isinstance(node.op, ops.Dequantize) for node in value.users):
@@ -82,6 +85,19 @@ def _random_array(
     else:
         data = rng.random(shape) < 0.75
     return np.asarray(data).astype(dtype.numpy)
+
+
+def _random_texts(graph: Graph, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Words that the model knows and some that it does not; sentences, if it splits them."""
+    found = [node.op for node in graph.walk()]
+    if any(isinstance(op, ops.ParseNumbers) for op in found):
+        return rng.integers(0, _INTEGER_RANGE, shape).astype(str)
+    tables = (ops.constant_array(op.keys) for op in found if isinstance(op, ops.Lookup))
+    known = [keys for keys in tables if keys is not None and keys.dtype == object]
+    words = np.concatenate([_ODD_WORDS, *(rng.choice(keys, 12) for keys in known)])
+    splits = any(isinstance(op, ops.SplitStrings) for op in found)
+    lengths = rng.integers(1, 8 if splits else 2, shape)
+    return np.reshape([" ".join(rng.choice(words, n)) for n in lengths.flat], shape)
 
 
 def index_limit(value: Value, sizes: Mapping[str, int]) -> int | None:

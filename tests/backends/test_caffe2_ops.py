@@ -9,7 +9,6 @@ from tests.support.op_cases import CASES
 REFUSED = {
     "f16": "cannot compute with float16",
     "fourier": "no fourier operator",
-    "suppression": "no non_max_suppression operator",
 }
 
 

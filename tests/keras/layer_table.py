@@ -71,6 +71,8 @@ def examples():
         case("RNN", SEQUENCE, cell=layers.GRUCell(2)),
         case("STFTSpectrogram", (None, 64, 1), frame_length=16),
         case("SpectralNormalization", SEQUENCE, layer=layers.Dense(2)),
+        case("StringLookup", (None, 3), "string", vocabulary=["a"]),
+        case("TextVectorization", (None, 1), "string", vocabulary=["a"], standardize=None),
         case("TimeDistributed", SEQUENCE, layer=layers.Dense(2)),
     ]
     builders = {each.kind: lambda each=each: each.build(tf_keras) for each in KERAS2_ONLY}

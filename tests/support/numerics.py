@@ -17,6 +17,9 @@ def assert_close(actual, expected, context="", tolerance=TOLERANCE):
     assert len(actual) == len(expected), context
     for index, (got, want) in enumerate(zip(actual, expected, strict=True)):
         got, want, label = np.asarray(got), np.asarray(want), f"{context} output {index}"
+        if want.dtype.kind in "OSU":
+            texts = [x.decode() if isinstance(x, bytes) else x for x in want.ravel().tolist()]
+            want = np.array(texts, object).reshape(want.shape)
         assert got.shape == want.shape, f"{label}: shape {got.shape}, not {want.shape}"
         assert got.dtype == want.dtype, f"{label}: dtype {got.dtype}, not {want.dtype}"
         if want.dtype.kind == "f":

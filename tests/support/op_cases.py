@@ -593,6 +593,54 @@ for label, options in {
 }.items():
     case(f"suppression_{label}", partial(_suppression, **options), "f32[w,4]", "f32[w]")
 
+case(
+    "kept_boxes",
+    lambda b, boxes, scores: ops.KeptBoxes(boxes, scores, b.constant(0.1), b.constant(-1.0), W - 5),
+    "f32[n,w,4]",
+    "f32[n,3,w]",
+)
+
+# Placing and finding elements, random numbers and strings.
+
+for reduction in ("replace", "add", "multiply", "max", "min"):
+    for dtype in ("f32", "i32"):
+        rows = f"{dtype}[4,n,3] -3:4", "i64[t] 0:3", f"{dtype}[t,n,3] -3:4"
+        case(f"scatter_{reduction}_{dtype}", _op(ops.Scatter, reduction), *rows)
+case("nonzero", _op(ops.NonZero, "$found"), "bool[w]")
+case("lookup", lambda b, x: ops.Lookup(x, b.constant([-7, -2, 0, 3, 4, 11])), "i64[n,w] -9:13")
+
+
+def _noise_in_its_range(b, x):
+    """The numbers differ from run to run, so only facts about them are outputs."""
+    uniform, normal = (b.emit(ops.Random(x.shape, kind)) for kind in ("uniform", "normal"))
+    return [b.add(x, b.emit(ops.Floor(uniform))), b.less(normal, 9.0)]
+
+
+def _texts(b, x):
+    digits = b.emit(ops.FormatIntegers(x))
+    changed = b.emit(ops.ReplaceStrings(b.emit(ops.ConcatStrings(digits, digits)), "1", "2 3"))
+    pieces, counts = b.emit_all(ops.SplitStrings(changed, " ", "$pieces"))
+    words = b.constant(["", '"é"', "2", "3"], DType.STRING)
+    return [
+        ops.JoinStrings(pieces, counts, "·"),
+        ops.Lookup(pieces, words),
+        ops.MatchStrings(changed, "-.*"),
+        ops.ParseNumbers(digits, DType.F32),
+    ]
+
+
+case("random", _noise_in_its_range, "f32[n,3]")
+
+SCARCE_CASES = [
+    Case("strings", _texts, ("i64[n,5]",)),
+    Case("determinant", _op(ops.Determinant), ("f32[n,3,3]",)),
+    *(
+        Case(kind.mnemonic, _op(kind), ("i32[n,5]", "i32[5]"))
+        for kind in (ops.BitwiseAnd, ops.BitwiseOr, ops.BitwiseXor)
+    ),
+]
+"""Ops that some target or opset lacks. TensorFlow's cases run them on the others."""
+
 # The boundary of a graph.
 
 case("output_is_input", lambda b, x: [x, ops.Relu(x)], "f32[n,3]")

@@ -168,10 +168,8 @@ def test_a_bound_switch_chooses_its_branch(frames):
         model = opened.graph_def
     for choice, scale in ((True, 2), (False, 3)):
         assert_close(run(model, X, consts={"outer": False, "inner": choice}), [scale * X])
-    with pytest.raises(irgraph.UnsupportedError, match="RandomStandardNormal"):
-        irgraph.load(model, consts={"outer": True})
-    with pytest.raises(irgraph.UnsupportedError, match="--const outer:0=false"):
-        irgraph.load(model, outputs=y.name)
+    assert irgraph.load(model, consts={"outer": True}).count_ops()["random"] == 1
+    assert "outer:0" in irgraph.load(model, outputs=y.name).input_names
 
 
 @pytest.mark.parametrize("lowered", [True, False])
@@ -201,9 +199,9 @@ def test_dropout_vanishes_only_when_everything_is_kept(dropout):
         model = opened.graph_def
     x = numbers(2, 3)
     check_targets(model, [([x], [np.tanh(x)])], consts={"keep": 1}, outputs=y.name)
+    assert "random" not in irgraph.load(model, consts={"keep": 1}, outputs=y.name).count_ops()
     for consts in ({"keep": 0.9}, {}):
-        with pytest.raises(irgraph.UnsupportedError, match="RandomUniform"):
-            irgraph.load(model, consts=consts, outputs=y.name)
+        assert irgraph.load(model, consts=consts, outputs=y.name).count_ops()["random"] == 1
 
 
 def test_a_default_holds_until_it_is_overridden():

@@ -220,8 +220,6 @@ REFUSALS = [
     ("type string", "Cast", [IMAGE], {"DstT": ForeignType("string")}),
     ("Truncate", "Cast", [IMAGE], {"DstT": DType.F16, "Truncate": True}),
     ("not supported on real data", "FFT", [IMAGE], {}),
-    ("soft suppression", "NonMaxSuppressionV5", [(5, 4), (5,), 3, 0.5, 0.0, 0.5], {}),
-    ("input iou_threshold must be a constant", "NonMaxSuppressionV2", [(5, 4), (5,), 3, ()], {}),
     ("no translation", "ScaleAndTranslate", [IMAGE, [18, 16], [2.0, 2.0], [0.0, 1.0]], {}),
     ("scale = out / in", "ScaleAndTranslate", [IMAGE, [18, 16], [2.0, 3.0], [0.0, 0.0]], {}),
     (
@@ -231,8 +229,6 @@ REFUSALS = [
         {"kernel_type": "box"},
     ),
     ("bad_indices_policy='IGNORE'", "GatherNd", [IMAGE, [[0]]], {"bad_indices_policy": "IGNORE"}),
-    ("not a band", "MatrixDiagPartV3", [IMAGE, [-1, 1], 0.0], {}),
-    ("too large", "ScatterNd", [[[0]], (1,), [2**27]], {}),
 ]
 CONTRADICTIONS = [
     ("does not take 2 inputs", "Relu", [IMAGE, IMAGE], {}),

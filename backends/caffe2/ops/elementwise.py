@@ -74,6 +74,8 @@ for _numeric in (ops.Add, ops.Sub, ops.Mul, ops.Div):
 for _logical in (ops.And, ops.Or, ops.Not):
     _directly(_logical, _logical.__name__, _BOOLEAN)
 _directly(ops.Sign, "Sign", _INTEGERS)
+for _bitwise in (ops.BitwiseAnd, ops.BitwiseOr, ops.BitwiseXor):
+    _directly(_bitwise, _bitwise.__name__, _INTEGERS)
 _directly(ops.Neg, "Negative", NUMBERS)
 _directly(ops.Sqrt, "Sqrt", FLOATS)
 _directly(ops.Equal, "EQ", NUMBERS | _BOOLEAN)

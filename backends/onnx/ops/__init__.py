@@ -3,11 +3,14 @@
 from irgraph.backends.onnx.ops import (
     control_flow,
     elementwise,
+    indexing,
     movement,
     numeric,
     quantized,
     recurrent,
+    sampling,
     spatial,
+    strings,
     transformers,
 )
 from irgraph.backends.onnx.table import TABLE
@@ -16,10 +19,13 @@ __all__ = [
     "TABLE",
     "control_flow",
     "elementwise",
+    "indexing",
     "movement",
     "numeric",
     "quantized",
     "recurrent",
+    "sampling",
     "spatial",
+    "strings",
     "transformers",
 ]

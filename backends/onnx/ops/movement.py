@@ -124,7 +124,14 @@ def _pad(op: ops.Pad, e: Emitter) -> Wire:
 
 @emits(ops.Gather, ops.GatherElements, dtypes=ANY)
 def _gather(op: ops.Gather | ops.GatherElements, e: Emitter) -> Wire:
-    return e.op(type(op).__name__, op.x, op.indices, axis=op.axis)
+    after = op.x.rank - 1 - op.axis
+    if not (op.x.dtype is DType.STRING and isinstance(op, ops.Gather) and after):
+        return e.op(type(op).__name__, op.x, op.indices, axis=op.axis)
+    # Of a slice of strings, ONNX Runtime copies only the first. So the axis is moved to the end.
+    others = [axis for axis in range(op.x.rank) if axis != op.axis]
+    picked = e.op("Gather", e.op("Transpose", op.x, perm=[*others, op.axis]), op.indices, axis=-1)
+    indexed = range(len(others), len(others) + op.indices.rank)
+    return e.op("Transpose", picked, perm=[*range(op.axis), *indexed, *range(op.axis, len(others))])
 
 
 @emits(ops.GatherND, dtypes=ANY)

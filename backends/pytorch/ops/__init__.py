@@ -3,8 +3,10 @@
 from irgraph.backends.pytorch.ops import (
     arithmetic,
     control_flow,
+    indexing,
     movement,
     networks,
+    sampling,
     sequences,
     transformers,
 )
@@ -14,8 +16,10 @@ __all__ = [
     "TABLE",
     "arithmetic",
     "control_flow",
+    "indexing",
     "movement",
     "networks",
+    "sampling",
     "sequences",
     "transformers",
 ]

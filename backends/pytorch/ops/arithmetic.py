@@ -44,6 +44,9 @@ _OPERATORS: dict[type[Op], str] = {
     ops.LessEqual: "<=",
     ops.And: "&",
     ops.Or: "|",
+    ops.BitwiseAnd: "&",
+    ops.BitwiseOr: "|",
+    ops.BitwiseXor: "^",
 }
 _MIRRORED = {"==": "==", "<": ">", "<=": ">=", "&": "&", "|": "|"}
 _METHODS = {"==": "eq", "<": "lt", "<=": "le"}
@@ -221,3 +224,8 @@ def _non_max_suppression(op: ops.NonMaxSuppression, e: Emitter) -> str:
     limit = min(op.limit, count) if isinstance(count, int) else op.limit
     thresholds = (number(value, DType.F32) for value in (op.iou_threshold, op.score_threshold))
     return e.helper("non_max_suppression", e[op.boxes], e[op.scores], limit, *thresholds)
+
+
+@emits(ops.Determinant, dtypes=FULL_FLOATS)
+def _determinant(op: ops.Determinant, e: Emitter) -> str:
+    return call("torch.linalg.det", e[op.x])

@@ -71,8 +71,6 @@ def declared_type(port: Port) -> tuple[DType, list[Dim | None] | None]:
     if config.get("sparse") or config.get("ragged"):
         raise UnsupportedError("sparse and ragged inputs are not supported; use a dense one")
     dtype = config.get("dtype") or config.get("input_dtype") or "float32"
-    if dtype == "string":
-        raise UnsupportedError("no target takes strings; cut the text steps off with --input")
     if not isinstance(dtype, str) or not dtype.isalnum():
         raise ModelError(f"input {port.label} has the type {dtype!r}")
     shape = config.get("batch_shape", config.get("batch_input_shape"))

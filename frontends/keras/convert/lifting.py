@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from irgraph.errors import ModelError, UnsupportedError
+from irgraph.errors import ModelError, UnsupportedError, UsageError
 from irgraph.frontends.common.errors import blaming_the_model, errors_at
 from irgraph.frontends.common.selection import require_distinct
 from irgraph.frontends.keras.convert.boundary import Boundary, bound_constant, declared_type
@@ -37,6 +37,8 @@ def lift(model: Model, options: LoadOptions, trace: Tracer) -> Graph:
         name = first.name if first.kind == "Lambda" else first.kind
         heading = f"{model.location} has layers that irgraph cannot compile"
         raise UnsupportedError.listing(heading, refusals, _HINT.format(name=name))
+    for name in sorted(lifting.session.globals.keys() - lifting.session.globals_read):
+        raise UsageError(f"the model has no layer {name}, and no Lambda reads such a global")
     return graph
 
 
@@ -74,7 +76,9 @@ class Lifting:
         """The user's inputs first, then those of the model's that are still needed."""
         options = self._options
         fed = {name: self.boundary.find(name) for name in options.inputs}
-        fixed = {name: self.boundary.find(name) for name in options.consts}
+        self.session.globals = {k: v for k, v in options.consts.items() if self._may_be_global(k)}
+        bound = (name for name in options.consts if name not in self.session.globals)
+        fixed = {name: self.boundary.find(name) for name in bound}
         require_distinct([*fed.items(), *fixed.items()])
         cut = {*fed.values(), *fixed.values()}
         needed = set(in_running_order(outputs.values(), cut))
@@ -86,6 +90,13 @@ class Lifting:
         for name, port in fixed.items():
             given[port] = bound_constant(self._b, name, options.consts[name], *self._type_at(port))
         return given
+
+    def _may_be_global(self, name: str) -> bool:
+        layers = self._model.root.walk()
+        is_taken = name in self.boundary.inputs or any(spec.name == name for spec in layers)
+        return (
+            name.isidentifier() and not is_taken and any(spec.kind == "Lambda" for spec in layers)
+        )
 
     def _add_input(self, name: str, port: Port) -> Value:
         try:
@@ -105,7 +116,9 @@ class Lifting:
         if port in self.boundary.inputs.values():
             with blaming_the_model(f"the input {port.label} is malformed"):
                 return declared_type(port)
-        options = replace(self._options, inputs={}, consts={}, outputs=(port.label,))
+        options = replace(
+            self._options, inputs={}, consts=self.session.globals, outputs=(port.label,)
+        )
         trial = Lifting(self._model, options, self._trace)
         try:
             outputs = trial.run().outputs

@@ -1,6 +1,5 @@
 """The classes of `keras.layers` that have no converter, and why."""
 
-_STRINGS = "it works on strings; do this step outside the model, and cut it off with --input"
 _HASHING = "no target has TensorFlow's hash function; cut this step off with --input"
 _HISTOGRAM = "no target computes image histograms; cut this step off with --input"
 _FOREIGN = "it runs another framework's code; write a converter for it"
@@ -13,8 +12,6 @@ REFUSED_LAYERS = {
     "JaxLayer": _FOREIGN,
     "MaxNumBoundingBoxes": "it prepares training labels; cut it off with --input",
     "RandomFourierFeatures": "it was experimental, and Keras dropped it; write a converter for it",
-    "StringLookup": _STRINGS,
     "TFSMLayer": "it loads a SavedModel from another path; compile that SavedModel itself",
-    "TextVectorization": _STRINGS,
     "TorchModuleWrapper": _FOREIGN,
 }

@@ -55,6 +55,9 @@ class Session:
         self.state_outputs: dict[str, Value] = {}
         self.refused: list[tuple[Origin, str]] = []
         self.guessing = False
+        self.globals: dict[str, Any] = {}
+        """The values that the user gives to names in the bodies of Lambdas."""
+        self.globals_read: set[str] = set()
 
     @property
     def refusals(self) -> list[Refusal]:

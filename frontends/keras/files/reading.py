@@ -145,7 +145,8 @@ def _read_vocabularies(archive: Archive) -> dict[str, list[str]]:
     for name in archive.names():
         match = re.fullmatch(r"assets(/.*)/vocabulary\.txt", name)
         if match and (asset := archive.find(name)):
-            vocabularies[match[1]] = bytes(asset.view()).decode(errors="replace").split()
+            text = bytes(asset.view()).decode(errors="replace")
+            vocabularies[match[1]] = text.rstrip("\r\n").splitlines()
     return vocabularies
 
 

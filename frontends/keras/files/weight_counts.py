@@ -22,7 +22,13 @@ _KERNELS_AND_BIASES = {
     r"SReLU": (4, 0),
 }
 # Their configs do not tell.
-_UNCOUNTED = ("Discretization", "IntegerLookup", "STFTSpectrogram")
+_UNCOUNTED = (
+    "Discretization",
+    "IntegerLookup",
+    "STFTSpectrogram",
+    "StringLookup",
+    "TextVectorization",
+)
 _KERAS1_GATES = {"LSTM": 4, "GRU": 3, "ConvLSTM2D": 4}
 
 

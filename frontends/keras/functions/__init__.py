@@ -7,6 +7,7 @@ from irgraph.frontends.keras.functions import (  # noqa: F401  (each fills the t
     linear,
     nn,
     reductions,
+    sampling,
     shapes,
     signals,
 )

@@ -7,8 +7,9 @@ from typing import Any
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.formulas import indexing, movement
+from irgraph.formulas import indexing, movement, segments
 from irgraph.frontends.keras.functions.arguments import (
+    Bools,
     Indices,
     Size,
     Sizes,
@@ -22,12 +23,25 @@ from irgraph.frontends.keras.functions.arguments import (
 from irgraph.frontends.keras.functions.table import define
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType, broadcast_shapes
+from irgraph.ops.indexing import Reduction
 from irgraph.transform.builder import Builder
+
+_REDUCTIONS: dict[str | None, Reduction] = {
+    None: "replace",
+    "add": "add",
+    "sum": "add",
+    "mul": "multiply",
+    "prod": "multiply",
+    "max": "max",
+    "min": "min",
+}
 
 
 @define("ops.get_item tf.__operators__.getitem(tensor, slice_spec)")
 def get_item(b: Builder, x: Value, key: Any | None) -> Value:
     """NumPy's `x[key]`, with at most one array in the key. A list is a tuple, as in Keras."""
+    if isinstance(key, Value) and key.dtype is DType.BOOL:
+        return indexing.boolean_mask(b, x, key)
     entries = [_entry(b, entry) for entry in (key if isinstance(key, list | tuple) else [key])]
     picks = [entry for entry in entries if isinstance(entry, Value)]
     if len(picks) > 1 and any(pick.rank for pick in picks):
@@ -47,7 +61,7 @@ def _entry(b: Builder, entry: Any) -> movement.Subscript:
     if entry is None or entry is ...:
         return None if entry is None else ...
     if as_tensor(b, entry).dtype is DType.BOOL:
-        raise UnsupportedError("the size of a boolean selection depends on the data")
+        raise UnsupportedError("a subscript holds a boolean array beside another index")
     return as_indices(b, entry)
 
 
@@ -84,12 +98,43 @@ def _gather(
 define("tf.gather_nd(params)")(indexing.gather_nd)
 
 
-@define("tf.scatter_nd")
+@define("tf.boolean_mask(tensor)")
+def _boolean_mask(b: Builder, x: Value, mask: Bools, axis: int = 0) -> Value:
+    return indexing.boolean_mask(b, x, mask, axis)
+
+
+@define("ops.nonzero")
+def _nonzero(b: Builder, x: Value) -> list[Value]:
+    return [
+        b.cast(each, DType.I32) for each in indexing.unravel(b, indexing.nonzero(b, x), x.shape)
+    ]
+
+
+@define("tf.unique")
+def _unique(b: Builder, x: Value, out_idx: DType = DType.I32) -> list[Value]:
+    firsts, groups = segments.distinct(b, [x])
+    return [indexing.take(b, x, firsts), b.cast(groups, out_idx)]
+
+
+@define("tf.scatter_nd ops.scatter(indices, values)")
 def _scatter(b: Builder, indices: Indices, updates: Value, shape: Sizes) -> Value:
     return indexing.scatter_sum(b, indices, updates, shape)
 
 
-define("tf.tensor_scatter_nd_update(tensor)")(indexing.scatter_update)
+@define(
+    "ops.scatter_update tf.tensor_scatter_nd_update(tensor) "
+    + " ".join(
+        f"tf.tensor_scatter_nd_{kind}(tensor, indices, updates, reduction='{kind}')"
+        for kind in ("add", "max", "min")
+    )
+)
+def _scatter_update(
+    b: Builder, inputs: Value, indices: Indices, updates: Any, reduction: str | None = None
+) -> Value:
+    rows = as_tensor(b, updates, inputs.dtype)
+    return indexing.scatter_update(b, inputs, indices, rows, _REDUCTIONS[reduction])
+
+
 define("tf.reverse_sequence(input, seq_lengths, seq_axis, batch_axis=0)")(movement.reverse_sequence)
 
 
@@ -159,8 +204,25 @@ def _digitize(b: Builder, x: Value, bins: Any) -> Value:
     return indexing.digitize(b, x, edges)
 
 
-@define("ops.segment_sum tf.unsorted_segment_sum")
-def _segment_sum(
-    b: Builder, data: Value, segment_ids: Indices, num_segments: Size, sorted: bool = False
+def _define_segments(kind: str) -> None:
+    @define(f"ops.segment_{kind} tf.unsorted_segment_{kind}")
+    def reduce(
+        b: Builder, data: Value, segment_ids: Indices, num_segments: Size, sorted: bool = False
+    ) -> Value:
+        # Keras's backends count the segments in different ways, so the number must be given.
+        return segments.segment_reduce(b, data, segment_ids, num_segments, _REDUCTIONS[kind])
+
+
+for _kind in ("sum", "prod", "max", "min"):
+    _define_segments(_kind)
+
+
+@define("ops.bincount")
+def _bincount(
+    b: Builder, x: Indices, weights: Value | None = None, minlength: int = 0, sparse: bool = False
 ) -> Value:
-    return indexing.segment_sum(b, data, segment_ids, num_segments)
+    if sparse:
+        raise UnsupportedError("sparse tensors are not supported")
+    depth = b.bind_size(b.maximum(segments.extent(b, x), minlength))
+    votes = b.constant(1, DType.I32) if weights is None else promote(b, x, weights)[1]
+    return segments.bincount(b, x, depth, votes)

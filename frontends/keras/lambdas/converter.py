@@ -73,13 +73,13 @@ def _function(layer: Layer, key: str) -> Body | names.Symbol:
     stored = layer.config[key]
     match stored:
         case {"class_name": "__lambda__", "config": {"code": code, **rest}}:
-            return _stored_body(code, rest.get("defaults"), rest.get("closure"))
+            return _stored_body(layer, code, rest.get("defaults"), rest.get("closure"))
         case {"class_name": "__lambda__", "config": {"value": [code, defaults, closure]}}:
-            return _stored_body(code, defaults, closure)
+            return _stored_body(layer, code, defaults, closure)
         case [code, defaults, closure]:
-            return _stored_body(code, defaults, closure)
+            return _stored_body(layer, code, defaults, closure)
         case str() if layer.config.get(f"{key}_type") == "lambda":
-            return _stored_body(stored, None, None)
+            return _stored_body(layer, stored, None, None)
         case {"class_name": "function", "config": str(name), "module": str(module)}:
             if not LayerSpec(name, name, {}, module).is_custom:
                 return names.Symbol(names.resolve(f"{module}.{name}").path)
@@ -87,13 +87,20 @@ def _function(layer: Layer, key: str) -> Body | names.Symbol:
     raise UnsupportedError(f"the file holds only its name, {stored!r:.80}")
 
 
-def _stored_body(code: Any, defaults: Any, closure: Any) -> Body:
+def _global(layer: Layer, name: str) -> Any:
+    if name not in layer.session.globals:
+        return names.customary_global(name)
+    layer.session.globals_read.add(name)
+    return names.of_live(layer.session.globals[name])
+
+
+def _stored_body(layer: Layer, code: Any, defaults: Any, closure: Any) -> Body:
     if not (
         isinstance(code, str)
         and all(isinstance(x, list | tuple | None) for x in (defaults, closure))
     ):
         raise damaged("it is not [code, defaults, closure]")
-    return Body(Code.of_text(code), defaults or (), closure or (), names.customary_global)
+    return Body(Code.of_text(code), defaults or (), closure or (), partial(_global, layer))
 
 
 def _live_function(function: object) -> Body | names.Symbol:

@@ -85,7 +85,10 @@ def customary_global(name: str) -> Any:
     """For a function from a file."""
     if name in _CUSTOMARY or name in _BUILT_INS:
         return Symbol(_CUSTOMARY.get(name) or f"builtins.{name}")
-    raise UnsupportedError(f"it uses the global name {name}, whose value the file does not hold")
+    raise UnsupportedError(
+        f"it uses the global name {name}, whose value the file does not hold; "
+        f"give it with --const {name}=VALUE"
+    )
 
 
 def live_global(function: FunctionType, name: str) -> Any:

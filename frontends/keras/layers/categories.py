@@ -1,14 +1,16 @@
-"""Preprocessing layers that turn numbers into categories."""
+"""Preprocessing layers that turn numbers or text into categories."""
 
 from __future__ import annotations
 
-from typing import Any
+import string
+from typing import NamedTuple
 
 import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.formulas.indexing import digitize, matches
+from irgraph.formulas import segments, text
+from irgraph.formulas.indexing import digitize, look_up, matches, scatter_update
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.model import releases
 from irgraph.ir.graph import Value
@@ -16,6 +18,15 @@ from irgraph.ir.types import Array, DType
 from irgraph.transform.builder import Builder
 
 _ENCODINGS = ("one_hot", "multi_hot", "count")
+_LOOKUP_MODES = ("int", *_ENCODINGS, "tf_idf")
+_VOCABULARY_NOTES = ("vocabulary_size", "vocabulary_dtype", "has_input_vocabulary", "idf_weights")
+_STANDARDIZATIONS = {
+    None: (False, False),
+    "lower": (True, False),
+    "strip_punctuation": (False, True),
+    "lower_and_strip_punctuation": (True, True),
+}
+_MOST_NGRAM_TOKENS = 64
 
 
 def _output_mode(layer: Layer, *modes: str) -> str:
@@ -28,17 +39,19 @@ def _output_mode(layer: Layer, *modes: str) -> str:
 def _encode(layer: Layer, ids: Value, mode: str, depth: int, weights: Value | None = None) -> Value:
     """As float32. An id outside [0, depth) counts for nothing."""
     b, is_column = layer.b, mode == "one_hot" and ids.rank > 1 and ids.shape[-1] == 1
-    always = layer.version < 3 or layer.kind == "IntegerLookup"
+    always = layer.version < 3 or layer.kind.endswith(("Lookup", "Vectorization"))
     if is_column and (always or layer.dialect.has(releases.SQUEEZED_IDS, layer.path)):
         ids = b.squeeze(ids, [-1])
+    votes = b.constant(1.0) if weights is None else b.cast(weights, DType.F32)
+    if mode != "one_hot" and (weights is None or mode == "count"):
+        lines = (
+            b.move_axis(b.broadcast_to(x, ids.shape), int(ids.rank > 1), -1) for x in (ids, votes)
+        )
+        counts = segments.bincount(b, next(lines), depth, next(lines))
+        return b.minimum(counts, 1) if mode == "multi_hot" else counts
     hot = b.cast(matches(b, ids, depth), DType.F32)
-    if weights is not None:
-        hot = b.mul(hot, b.expand_dims(b.cast(weights, DType.F32), -1))
-    if mode == "one_hot":
-        return hot
-    return b.reduce(
-        ops.ReduceMax if mode == "multi_hot" else ops.ReduceSum, hot, [int(ids.rank > 1)]
-    )
+    hot = hot if weights is None else b.mul(hot, b.expand_dims(votes, -1))
+    return hot if mode == "one_hot" else b.reduce(ops.ReduceMax, hot, [int(ids.rank > 1)])
 
 
 @keras_layer("CategoryEncoding", autocast=False)
@@ -80,66 +93,129 @@ def _array(constant: Value) -> Array:
     return array
 
 
-@keras_layer(
-    "IntegerLookup",
-    autocast=False,
-    ignore=["vocabulary_size", "vocabulary_dtype", "idf_weights", "has_input_vocabulary", "salt"],
-)
-def integer_lookup(layer: Layer, x: Value) -> Value:
-    b, config, x = layer.b, layer.config, layer.b.cast(x, DType.I64)
-    mode = _output_mode(layer, "int", *_ENCODINGS, "tf_idf")
-    stored = [layer.weight("table", cast=False) for _ in layer.weight_names]
-    buckets, mask_token = config.get("num_oov_indices", 1), config.get("mask_token")
-    unknown = config.get("oov_token", -1)
-    if config.get("oov_method", "floormod") != "floormod" and buckets > 1:
-        raise UnsupportedError('no target has its hash function; use oov_method="floormod"')
-    first_bucket = int(mask_token is not None and mode == "int")
-    tokens = _vocabulary(layer, stored, {mask_token, unknown} if buckets else {mask_token})
-    ids = np.arange(len(tokens)) + first_bucket + buckets
-    padded_depth = config.get("max_tokens")
-    depth = padded_depth if config.get("pad_to_max_tokens") else len(tokens) + buckets
-    if config.get("invert"):
-        y = _search(b, x, ids, tokens, unknown)
-        return y if mask_token is None else b.where(b.equal(x, 0), mask_token, y)
-    # Without buckets, Keras fails on an unknown token; here it gives -1.
-    bucket = (
-        b.add(b.binary(ops.Mod, x, buckets), first_bucket)
-        if buckets > 1
-        else first_bucket + buckets - 1
-    )
-    y = _search(b, x, tokens, ids, bucket if buckets else -1)
-    if mask_token is not None:
-        y = b.where(b.equal(x, mask_token), 0 if mode == "int" else -1, y)
+class _Vocabulary(NamedTuple):
+    """The ids are, in order: that of the mask in the mode "int", the buckets, and the tokens."""
+
+    tokens: Array
+    dtype: DType
+    mask: int | str | None
+    unknown: int | str
+    buckets: int
+    mode: str
+
+    @property
+    def first_bucket(self) -> int:
+        return int(self.mask is not None and self.mode == "int")
+
+    @property
+    def token_ids(self) -> Array:
+        return np.arange(len(self.tokens)) + self.first_bucket + self.buckets
+
+    def ids_of(self, b: Builder, x: Value) -> Value:
+        """Without buckets, Keras fails on an unknown token; here it gives -1."""
+        missing = b.constant(self.first_bucket if self.buckets else -1, DType.I64)
+        if self.buckets > 1:
+            missing = b.add(b.binary(ops.Mod, x, self.buckets), missing)
+        keys, ids = self.tokens, self.token_ids
+        if self.mask is not None:
+            keys, ids = (
+                np.append(keys, np.array(self.mask, keys.dtype)),
+                np.append(ids, self.first_bucket - 1),
+            )
+        return look_up(b, x, keys, b.constant(ids, DType.I64), missing)
+
+    def tokens_of(self, b: Builder, ids: Value) -> Value:
+        keys, tokens = self.token_ids, self.tokens
+        if self.mask is not None:
+            keys, tokens = np.append(keys, 0), np.append(tokens, np.array(self.mask, tokens.dtype))
+        values, unknown = (b.constant(each, self.dtype) for each in (tokens, self.unknown))
+        return look_up(b, ids, keys, values, unknown)
+
+
+def _vocabulary(
+    layer: Layer, stored: list[Value], mask: int | str | None, unknown: int | str, buckets: int
+) -> _Vocabulary:
+    dtype, read = (DType.STRING, str) if isinstance(unknown, str) else (DType.I64, int)
+    words = layer.config.get("vocabulary")
+    if words is None:
+        words = next((_array(v) for v in stored if v.rank == 1 and not v.dtype.is_float), None)
+    if words is None or isinstance(words, str):
+        raise UnsupportedError("its vocabulary is not in this file; save the model as .keras")
+    special = {mask, unknown} if buckets else {mask}
+    tokens = np.array([word for word in map(read, words) if word not in special], dtype.numpy)
+    return _Vocabulary(tokens, dtype, mask, unknown, buckets, _output_mode(layer, *_LOOKUP_MODES))
+
+
+def _stored(layer: Layer) -> list[Value]:
+    if str(layer.config.get("encoding") or "utf-8").lower() not in ("utf-8", "utf8"):
+        raise UnsupportedError("only the encoding utf-8 is supported")
+    return [layer.weight("table", cast=False) for _ in layer.weight_names]
+
+
+def _encoded(layer: Layer, vocabulary: _Vocabulary, ids: Value, stored: list[Value]) -> Value:
+    b, mode, padded_depth = layer.b, vocabulary.mode, layer.config.get("max_tokens")
+    is_padded = layer.config.get("pad_to_max_tokens")
     if mode == "int":
-        return y
-    encoded = _encode(layer, y, mode, depth)
+        return ids
+    depth = padded_depth if is_padded else len(vocabulary.tokens) + vocabulary.buckets
+    encoded = _encode(layer, ids, mode, depth)
     if mode != "tf_idf":
-        return b.cast(encoded, DType.I64 if layer.version >= 3 else layer.dtype)
+        return b.cast(encoded, DType.I64 if layer.version >= 3 else DType.F32)
     rarities = [table for table in stored if table.dtype.is_float]
     if not rarities:
         raise UnsupportedError("this file lacks its idf weights; save the model as .keras")
     return b.mul(encoded, b.cast(rarities[0], DType.F32))
 
 
-def _vocabulary(layer: Layer, stored: list[Value], special: set[Any]) -> Array:
-    words = layer.config.get("vocabulary")
-    if words is None:
-        words = next((_array(v) for v in stored if v.rank == 1 and v.dtype.is_integer), None)
-    if words is None or isinstance(words, str):
-        raise UnsupportedError("its vocabulary is not in this file; save the model as .keras")
-    return np.array([token for token in map(int, words) if token not in special], np.int64)
+@keras_layer("IntegerLookup", "StringLookup", autocast=False, ignore=[*_VOCABULARY_NOTES, "salt"])
+def lookup(layer: Layer, x: Value) -> Value:
+    b, config, stored = layer.b, layer.config, _stored(layer)
+    is_text, is_inverse = layer.kind == "StringLookup", config.get("invert")
+    buckets, unknown = (
+        config.get("num_oov_indices", 1),
+        config.get("oov_token", "[UNK]" if is_text else -1),
+    )
+    is_hashed = config.get("oov_method", "floormod") != "floormod" or is_text
+    if is_hashed and buckets > 1 and not is_inverse:
+        advice = "num_oov_indices=1" if is_text else 'oov_method="floormod"'
+        raise UnsupportedError(f"no target has its hash function; use {advice}")
+    vocabulary = _vocabulary(layer, stored, config.get("mask_token"), unknown, buckets)
+    x = x if is_text and not is_inverse else b.cast(x, DType.I64)
+    y = vocabulary.tokens_of(b, x) if is_inverse else vocabulary.ids_of(b, x)
+    return _encoded(layer, vocabulary, y, stored)
 
 
-def _search(b: Builder, x: Value, keys: Array, values: Array, missing: Value | int) -> Value:
-    """The value of each key in x, by bisection, so that a large vocabulary stays cheap."""
-    if not len(keys):
-        return b.add(b.mul(x, 0), missing)
-    order, steps = np.argsort(keys), (len(keys) - 1).bit_length()
-    order = np.pad(order, (0, 2**steps - len(keys)), "edge")
-    sorted_keys, sorted_values = b.constant(keys[order]), b.constant(values[order], DType.I64)
-    position = b.constant(0, DType.I64)
-    for step in reversed(range(steps)):
-        further = b.add(position, 2**step)
-        position = b.where(b.less(x, b.emit(ops.Gather(sorted_keys, further))), position, further)
-    found = b.equal(b.emit(ops.Gather(sorted_keys, position)), x)
-    return b.where(found, b.emit(ops.Gather(sorted_values, position)), missing)
+@keras_layer("TextVectorization", autocast=False, ignore=_VOCABULARY_NOTES)
+def text_vectorization(layer: Layer, x: Value) -> Value:
+    b, config, stored = layer.b, layer.config, _stored(layer)
+    vocabulary = _vocabulary(layer, stored, "", "[UNK]", 1)
+    standardize, split = config.get("standardize"), config.get("split")
+    if not isinstance(standardize, str | None) or split not in ("whitespace", None):
+        raise UnsupportedError("it runs a function of its own, or splits into characters")
+    if config.get("ragged") or (split and vocabulary.mode == "one_hot"):
+        raise UnsupportedError("no target has ragged tensors; use ragged=False")
+    lowers, strips = _STANDARDIZATIONS[standardize]
+    x = text.change_case(b, x) if lowers else x
+    x = text.replace(b, x, ((mark, "") for mark in string.punctuation if strips))
+    widths, length = _ngram_widths(config.get("ngrams")), config.get("output_sequence_length")
+    if split is None:
+        if widths or length:
+            raise UnsupportedError("ngrams and output_sequence_length need a split")
+        return _encoded(layer, vocabulary, vocabulary.ids_of(b, x), stored)
+    if x.shape[1:] not in ((), (1,)):
+        raise UnsupportedError(f"it takes one text for each sample, not {x.type}")
+    tokens = text.words(b, b.reshape(x, x.shape[:1]))
+    rows, words = text.ngrams(b, tokens, widths, " ") if widths else tokens
+    splits = segments.row_splits(b, segments.segment_sizes(b, rows, x.shape[0]))
+    places = segments.places_in_rows(b, splits, rows)
+    longest = b.bind_size(b.maximum(segments.extent(b, places), length or 0), "tokens")
+    blank = b.full((x.shape[0], longest), vocabulary.first_bucket - 1, DType.I64)
+    ids = scatter_update(b, blank, b.stack([rows, places], 1), vocabulary.ids_of(b, words))
+    return _encoded(layer, vocabulary, b.narrow(ids, 1, 0, length or longest), stored)
+
+
+def _ngram_widths(ngrams: int | list[int] | None) -> list[int]:
+    widths = range(1, min(ngrams, _MOST_NGRAM_TOKENS) + 1) if isinstance(ngrams, int) else ngrams
+    if sum(widths or ()) > _MOST_NGRAM_TOKENS or min(widths or [1]) < 1:
+        raise UnsupportedError(f"the widths of its ngrams must add up to 1 to {_MOST_NGRAM_TOKENS}")
+    return list(widths or ())

@@ -23,6 +23,8 @@ from irgraph.frontends.keras.model.records import (
 from irgraph.frontends.keras.model.trees import flatten
 from irgraph.ir.tensors import Tensor
 
+_LOOKUPS = ("IntegerLookup", "StringLookup", "TextVectorization")
+
 # The attribute that holds an inner layer, where it is not named like the config key.
 _ATTRIBUTES = {("Bidirectional", "layer"): "forward_layer"}
 
@@ -96,7 +98,7 @@ class _Reader:
             config = {"dtype": layer.dtype_policy.name}
         if spec.kind in ("Attention", "AdditiveAttention") and getattr(layer, "causal", False):
             config["causal"] = True
-        if spec.kind == "IntegerLookup":
+        if spec.kind in _LOOKUPS:
             config["vocabulary"] = layer.get_vocabulary()
         return dict(decode(self._plain(config)))
 
@@ -106,9 +108,12 @@ class _Reader:
             merged: dict[str, Any] = {}
             layer.save_own_variables(merged)
             return [Tensor.of(self._array(value)) for value in merged.values()]
-        if spec.kind == "IntegerLookup":
-            scaled = layer.output_mode == "tf_idf"
-            return [Tensor.of(self._array(layer.idf_weights_const))] if scaled else []
+        if spec.kind == "ops.Bincount":  # Its `weights` is an argument.
+            return []
+        if spec.kind in _LOOKUPS:
+            lookup = getattr(layer, "_lookup_layer", layer)
+            scaled = lookup.output_mode == "tf_idf"
+            return [Tensor.of(self._array(lookup.idf_weights_const))] if scaled else []
         inner = {id(weight) for child in spec.children for weight in child.live.weights}
         own = [weight for weight in getattr(layer, "weights", ()) if id(weight) not in inner]
         tensors = list(map(self._snapshot, own))

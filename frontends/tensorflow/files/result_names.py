@@ -2,17 +2,21 @@
 
 _BATCH_NORM = "y batch_mean batch_variance reserve_space_1 reserve_space_2"
 _POOLING_SEQUENCES = "output row_pooling_sequence col_pooling_sequence"
+_SET = "result_indices result_values result_shape"
 
 RESULT_NAMES = {
     "ApproxTopK": "values indices",
     "BlockLSTM": "i cs f o ci co h",
     "BlockLSTMV2": "i cs f o ci co h",
     "BroadcastGradientArgs": "r0 r1",
+    "CTCGreedyDecoder": "decoded_indices decoded_values decoded_shape log_probability",
     "CombinedNonMaxSuppression": "nmsed_boxes nmsed_scores nmsed_classes valid_detections",
     "CudnnRNN": "output output_h output_c reserve_space",
     "CudnnRNNV2": "output output_h output_c reserve_space host_reserved",
     "CudnnRNNV3": "output output_h output_c reserve_space host_reserved",
     "DecodeWav": "audio sample_rate",
+    "DenseToDenseSetOperation": _SET,
+    "DenseToSparseSetOperation": _SET,
     "Eig": "e v",
     "FractionalAvgPool": _POOLING_SEQUENCES,
     "FractionalMaxPool": _POOLING_SEQUENCES,
@@ -31,9 +35,19 @@ RESULT_NAMES = {
     "NonMaxSuppressionV4": "selected_indices valid_outputs",
     "NonMaxSuppressionV5": "selected_indices selected_scores valid_outputs",
     "Qr": "q r",
+    "RaggedGather": "output_nested_splits output_dense_values",
+    "RaggedRange": "rt_nested_splits rt_dense_values",
+    "RaggedTensorToSparse": "sparse_indices sparse_values sparse_dense_shape",
     "SelfAdjointEigV2": "e v",
     "SoftmaxCrossEntropyWithLogits": "loss backprop",
+    "SparseFillEmptyRows": "output_indices output_values empty_row_indicator reverse_index_map",
+    "SparseReorder": "output_indices output_values",
+    "SparseReshape": "output_indices output_shape",
     "SparseSoftmaxCrossEntropyWithLogits": "loss backprop",
+    "SparseToSparseSetOperation": _SET,
+    "StringNGrams": "ngrams ngrams_splits",
+    "StringSplit": "indices values shape",
+    "StringSplitV2": "indices values shape",
     "Svd": "s u v",
     "Switch": "output_false output_true",
     "TensorArrayV3": "handle flow",
@@ -47,3 +61,6 @@ RESULT_NAMES = {
     "UniqueWithCountsV2": "y idx count",
 }
 """The results in order, for the ops that have several. A list of tensors is one result."""
+
+LEADING_LISTS = {"RaggedGather": "OUTPUT_RAGGED_RANK"}
+"""The ops with a list before another result, and the attribute that has its length."""

@@ -47,8 +47,9 @@ _MESSAGES = {
     "Endpoint": "key=1:string value=2:TensorInfo",
     "SignatureDef": "inputs=1:Endpoint* outputs=2:Endpoint*",
     "Signature": "key=1:string value=2:SignatureDef",
+    "Asset": "tensor_info=1:TensorInfo filename=2:string",
     "MetaGraphDef": "meta_info_def=1:MetaInfo graph_def=2:GraphDef saver_def=3:Saver "
-    "signature_def=5:Signature*",
+    "signature_def=5:Signature* asset_file_def=6:Asset*",
     "SavedModel": "meta_graphs=2:MetaGraphDef*",
     "BundleHeader": "num_shards=1:int32 endianness=2:int32",
     "Extent": "start=1:int64 length=2:int64",

@@ -9,6 +9,7 @@ from typing import Any
 
 from irgraph.errors import ModelError, UsageError
 from irgraph.formats.moving_averages import average_keys
+from irgraph.frontends.tensorflow.files.assets import asset_names
 from irgraph.frontends.tensorflow.files.checkpoints import Checkpoint
 from irgraph.frontends.tensorflow.files.decoding import Library, decode_graph, decode_shape
 from irgraph.frontends.tensorflow.files.finding import Files, find_files, weights_prefix
@@ -54,6 +55,8 @@ def open_message(parsed: Parsed, files: Files, options: LoadOptions) -> TFModel:
         written_by=f"TensorFlow {version or _format_version(graph_def)}".strip(),
         producer=graph_def.versions.producer,
     )
+    if meta_graph is not None and meta_graph.asset_file_def:
+        model = replace(model, assets=asset_names(meta_graph, model.graph))
     if model.checkpoint is None:
         return model
     restore_op = "" if meta_graph is None else meta_graph.saver_def.restore_op_name

@@ -46,6 +46,8 @@ class TFModel:
     """By the name of the graph's node that stands for them."""
     averages: Mapping[str, Stored] = field(default_factory=dict)
     """The moving averages that the checkpoint holds of them, whether or not they are used."""
+    assets: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    """By node, the name of the file in the folder `assets` that it stands for."""
     signatures: Mapping[str, Signature] = field(default_factory=dict)
     signature: Signature | None = None
     """The one that the user chose, or the obvious one."""

@@ -1,4 +1,4 @@
-"""The sign bit of a float, which is what keras.ops.argmax and argmin test."""
+"""The bits of integers, and the sign bit of a float, which keras.ops.argmax and argmin test."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
 
 _SIGN_MASK = -(2**31)
+_WIDEST_POWER = 62
 
 
 @tf_op("Bitcast")
@@ -24,6 +25,8 @@ def bitcast(op: TFOp, b: Builder, x: Value) -> FloatBits:
 
 @tf_op("BitwiseAnd")
 def bitwise_and(op: TFOp, b: Builder, bits: Value | FloatBits, mask: Value | FloatBits) -> Value:
+    if isinstance(bits, Value) and isinstance(mask, Value):
+        return b.binary(ops.BitwiseAnd, bits, mask)
     is_sign_mask = (
         isinstance(mask, Value) and not mask.rank and ops.constant_scalar(mask) == _SIGN_MASK
     )
@@ -32,3 +35,28 @@ def bitwise_and(op: TFOp, b: Builder, bits: Value | FloatBits, mask: Value | Flo
     # The reciprocal tells -0 from 0, and x itself tells the infinities apart.
     negative = b.emit(ops.Or(b.less(bits.of, 0), b.less(b.div(1, bits.of), 0)))
     return b.mul(b.cast(negative, DType.I32), _SIGN_MASK)
+
+
+@tf_op("BitwiseOr", "BitwiseXor")
+def bitwise(op: TFOp, b: Builder, x: Value, y: Value) -> Value:
+    return b.binary(ops.BitwiseOr if op.type == "BitwiseOr" else ops.BitwiseXor, x, y)
+
+
+@tf_op("Invert")
+def invert(op: TFOp, b: Builder, x: Value) -> Value:
+    return b.cast(b.sub(-1, b.cast(x, DType.I64)), x.dtype)
+
+
+@tf_op("LeftShift", "RightShift")
+def shift(op: TFOp, b: Builder, x: Value, places: Value) -> Value:
+    """By arithmetic, since ONNX shifts only unsigned numbers."""
+    if x.dtype is DType.U64:
+        raise UnsupportedError("shifts of uint64 are not supported")
+    count = b.minimum(b.maximum(b.cast(places, DType.I64), 0), x.dtype.bits - 1)
+    powers = b.constant([2**power for power in range(_WIDEST_POWER + 1)], DType.I64)
+    first = b.minimum(count, _WIDEST_POWER)
+    y = b.cast(x, DType.I64)
+    for part in [first, b.sub(count, first)] if x.dtype is DType.I64 else [first]:
+        kind = ops.Mul if op.type == "LeftShift" else ops.FloorDiv
+        y = b.binary(kind, y, b.emit(ops.Gather(powers, part)))
+    return b.cast(y, x.dtype)

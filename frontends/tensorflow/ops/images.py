@@ -98,7 +98,7 @@ def crop_and_resize(
     count, height, width, channels = images.shape
     pixels = b.reshape(b.cast(images, DType.F32), (count * height * width, channels))
     top, left, bottom, right = (b.reshape(v, (v.shape[0], 1, 1)) for v in b.split(boxes, 1, 4))
-    crop_height, crop_width = op.integers(crop_size)
+    crop_height, crop_width = op.sizes(crop_size)
     rows, rows_inside = _samples(b, top, bottom, height, (crop_height, 1))
     columns, columns_inside = _samples(b, left, right, width, (crop_width,))
     first_row = b.mul(b.along(b.cast(box_indices, DType.I64), 0, 3), height)
@@ -119,14 +119,14 @@ def crop_and_resize(
 
 
 def _samples(
-    b: Builder, start: Value, end: Value, size: Dim, shape: tuple[int, ...]
+    b: Builder, start: Value, end: Value, size: Dim, shape: tuple[Dim, ...]
 ) -> tuple[Value, Value]:
     """Where a box samples one axis, moved into the image, and whether it was there already."""
-    if shape[0] == 1:
-        positions = b.mul(b.mul(b.add(start, end), 0.5), size - 1)
-    else:
-        step = b.div(b.mul(b.sub(end, start), size - 1), shape[0] - 1)
-        numbers = b.reshape(b.cast(b.emit(ops.Range(shape[0])), DType.F32), shape)
-        positions = b.add(b.mul(start, size - 1), b.mul(numbers, step))
+    step = b.div(b.mul(b.sub(end, start), size - 1), dims.maximum(shape[0] - 1, 1))
+    numbers = b.reshape(b.cast(b.emit(ops.Range(shape[0])), DType.F32), shape)
+    positions = b.add(b.mul(start, size - 1), b.mul(numbers, step))
+    if dims.may_equal(shape[0], 1):
+        middle = b.mul(b.mul(b.add(start, end), 0.5), size - 1)
+        positions = b.where(b.equal(b.sizes(shape[0]), 1), middle, positions)
     held = b.minimum(b.maximum(positions, 0), size - 1)
     return held, b.equal(held, positions)

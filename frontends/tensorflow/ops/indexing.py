@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.formulas import indexing
+from irgraph.formulas import indexing, segments
+from irgraph.formulas.statistics import any_true
+from irgraph.frontends.common.operands import MAX_LISTED
 from irgraph.frontends.tensorflow.convert.converters import tf_op
 from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.ops.indexing import Reduction
 from irgraph.transform.builder import Builder
+
+_SCATTERS: dict[str, Reduction] = {
+    "TensorScatterUpdate": "replace",
+    "TensorScatterAdd": "add",
+    "TensorScatterSub": "add",
+    "TensorScatterMax": "max",
+    "TensorScatterMin": "min",
+}
 
 
 @tf_op("Gather", "GatherV2")
@@ -37,7 +46,7 @@ def one_hot(op: TFOp, b: Builder, indices: Value, depth: Value, on: Value, off: 
 
 @tf_op("Where")
 def true_positions(op: TFOp, b: Builder, x: Value) -> Value:
-    return indexing.true_positions(b, x, op.size)
+    return indexing.true_positions(b, x)
 
 
 @tf_op("Bucketize")
@@ -55,8 +64,14 @@ def search_sorted(op: TFOp, b: Builder, sorted_rows: Value, values: Value) -> Va
 
 @tf_op("ListDiff")
 def list_difference(op: TFOp, b: Builder, x: Value, y: Value) -> list[Value]:
-    kept = np.flatnonzero(~np.isin(op.constant(x), op.constant(y)))
-    return [b.constant(op.constant(x)[kept]), b.constant(kept, op.attribute("out_idx", DType.I32))]
+    taken = any_true(b, b.equal(b.expand_dims(x, 1), y), [1])
+    kept = indexing.nonzero(b, b.emit(ops.Not(taken)))
+    return [indexing.take(b, x, kept), b.cast(kept, op.attribute("out_idx", DType.I32))]
+
+
+@tf_op("UnravelIndex")
+def unravel(op: TFOp, b: Builder, positions: Value, sizes: Value) -> Value:
+    return b.stack(indexing.unravel(b, positions, indexing.columns(b, sizes)), 0)
 
 
 @tf_op("ScatterNd")
@@ -65,37 +80,27 @@ def scatter(op: TFOp, b: Builder, indices: Value, updates: Value, shape: Value) 
     return indexing.scatter_sum(b, indices, updates, op.sizes(shape))
 
 
-@tf_op("TensorScatterAdd", "TensorScatterSub", "TensorScatterUpdate")
+@tf_op(*_SCATTERS)
 def scatter_into(op: TFOp, b: Builder, x: Value, indices: Value, updates: Value) -> Value:
     _require_valid_indices(op)
-    if op.type == "TensorScatterUpdate":
-        return indexing.scatter_update(b, x, indices, updates)
-    kind = ops.Add if op.type == "TensorScatterAdd" else ops.Sub
-    return b.binary(kind, x, indexing.scatter_sum(b, indices, updates, x.shape))
+    if op.type == "TensorScatterSub":
+        updates = b.sub(0, updates)
+    return indexing.scatter_update(b, x, indices, updates, _SCATTERS[op.type])
 
 
-@tf_op("SparseToDense")
-def sparse_to_dense(
-    op: TFOp, b: Builder, indices: Value, shape: Value, values: Value, default: Value
-) -> Value:
-    indices = indices if indices.rank == 2 else b.reshape(indices, (indices.type.size, 1))
-    values = b.broadcast_to(values, indices.shape[:1])
-    return indexing.scatter_update(b, b.broadcast_to(default, op.sizes(shape)), indices, values)
+@tf_op("DynamicPartition")
+def partition(op: TFOp, b: Builder, x: Value, partitions: Value) -> list[Value]:
+    count = op.attribute("num_partitions")
+    if count > MAX_LISTED:
+        raise UnsupportedError(f"it has more than {MAX_LISTED} outputs")
+    return [indexing.boolean_mask(b, x, b.equal(partitions, part)) for part in range(count)]
 
 
-@tf_op("UnsortedSegmentSum")
-def segment_sum(op: TFOp, b: Builder, x: Value, segments: Value, num_segments: Value) -> Value:
-    return indexing.segment_sum(b, x, segments, op.size(num_segments))
-
-
-@tf_op("Bincount", "DenseBincount")
-def bincount(op: TFOp, b: Builder, x: Value, size: Value, weights: Value) -> Value:
-    if not isinstance(weights.type.size, int) and weights.shape != x.shape:
-        raise UnsupportedError("the weights must be empty, or have the shape of the input")
-    hits, binary = indexing.matches(b, x, op.size(size)), op.attribute("binary_output", False)
-    if weights.type.size != 0 and not binary:
-        votes = b.where(hits, b.expand_dims(weights, -1), 0)
-    else:
-        votes = b.cast(hits, weights.dtype)
-    counts = b.reduce(ops.ReduceSum, votes, range(x.rank) if op.type == "Bincount" else [-2])
-    return b.minimum(counts, 1) if binary else counts
+@tf_op("DynamicStitch", "ParallelDynamicStitch")
+def stitch(op: TFOp, b: Builder, *inputs: Value) -> Value:
+    indices, parts = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
+    rest, counts = parts[0].shape[indices[0].rank :], [each.type.size for each in indices]
+    rows = b.concat([b.reshape(x, [n]) for x, n in zip(indices, counts, strict=True)], 0)
+    updates = b.concat([b.reshape(x, (n, *rest)) for x, n in zip(parts, counts, strict=True)], 0)
+    blank = b.full((b.bind_size(segments.extent(b, rows)), *rest), 0, updates.dtype)
+    return indexing.scatter_rows(b, blank, rows, updates)

@@ -6,7 +6,7 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError
-from irgraph.formulas import movement
+from irgraph.formulas import indexing, movement
 from irgraph.frontends.common.operands import MAX_LISTED
 from irgraph.frontends.tensorflow.convert.converters import tf_op
 from irgraph.frontends.tensorflow.convert.operation import TFOp
@@ -22,7 +22,7 @@ def transpose(op: TFOp, b: Builder, x: Value, perm: Value) -> Value:
 
 @tf_op("InvertPermutation")
 def invert_permutation(op: TFOp, b: Builder, perm: Value) -> Value:
-    return b.constant(np.argsort(op.integers(perm)), perm.dtype)
+    return indexing.inverse_permutation(b, perm)
 
 
 @tf_op("Concat", "ConcatV2")

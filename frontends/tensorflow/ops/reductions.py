@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from irgraph import ops
-from irgraph.formulas import statistics
+from irgraph.errors import UnsupportedError
+from irgraph.formulas import segments, statistics
 from irgraph.frontends.tensorflow.convert.converters import tf_op
 from irgraph.frontends.tensorflow.convert.operation import TFOp
 from irgraph.ir.axes import normalize_axis
@@ -28,7 +29,26 @@ _FORMULAS = {
 @tf_op(*_NUMERIC, *_FORMULAS)
 def reduce(op: TFOp, b: Builder, x: Value, axes: Value) -> Value:
     keeps = op.attribute("keep_dims", False)
-    positions = {normalize_axis(axis, x.rank) for axis in op.integers(axes)}
+    if ops.all_constant(axes) or axes.type.size == 0:
+        listed = op.integers(axes) if axes.type.size else ()
+        return _reduced(op, b, x, {normalize_axis(axis, x.rank) for axis in listed}, keeps)
+    # Each axis becomes two, of which the second is reduced. The data say which has the size 1.
+    count = axes.type.size
+    if not (keeps or (isinstance(count, int) and count <= x.rank)):
+        raise UnsupportedError("the number of axes must be fixed, or keep_dims be set")
+    named = b.binary(ops.Mod, b.reshape(b.cast(axes, DType.I64), [count]), x.rank)
+    is_named = b.less(0, segments.segment_sizes(b, named, x.rank))
+    sizes = b.sizes(x.shape)
+    kept, merged = op.sizes(b.where(is_named, 1, sizes)), op.sizes(b.where(is_named, sizes, 1))
+    pairs = b.reshape(x, [size for pair in zip(kept, merged, strict=True) for size in pair])
+    y = _reduced(op, b, pairs, set(range(1, pairs.rank, 2)), keeps=False)
+    if keeps:
+        return y
+    others = b.narrow(segments.sorting_order(b, [is_named]), 0, 0, x.rank - count)
+    return b.reshape(y, op.sizes(b.emit(ops.Gather(sizes, others))))
+
+
+def _reduced(op: TFOp, b: Builder, x: Value, positions: set[int], keeps: bool) -> Value:
     if op.type in _FORMULAS:
         return _FORMULAS[op.type](b, x, positions, keeps)
     if all(x.shape[axis] == 1 for axis in positions):

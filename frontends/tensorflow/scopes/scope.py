@@ -21,6 +21,7 @@ from irgraph.frontends.tensorflow.model.records import Stored, TFModel
 from irgraph.frontends.tensorflow.scopes.lists import AnyList, Collector
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.tensors import Tensor
+from irgraph.ir.types import Array, DType
 from irgraph.transform.builder import Builder
 
 T = TypeVar("T")
@@ -51,7 +52,16 @@ class Failed:
     """For an op with no converter, the name by which the user could cut the graph there."""
 
 
-Item: TypeAlias = Result | Stored | AnyList | Collector | Failed | Dead | None
+@dataclass(eq=False)
+class HashTable:
+    """The handle of a table. Its keys and values are looked for when it is first read."""
+
+    key_dtype: DType
+    value_dtype: DType
+    entries: tuple[Array, Array] | None = None
+
+
+Item: TypeAlias = Result | Stored | HashTable | AnyList | Collector | Failed | Dead | None
 """What a tensor turns out to be. None is the result of a node that gives no data."""
 
 Steps: TypeAlias = Generator[tuple["Scope", TensorName], Item, T]

@@ -30,8 +30,8 @@ from irgraph.frontends.tensorflow.scopes.scope import (
     Steps,
     failures_among,
 )
+from irgraph.frontends.tensorflow.walk import noise, tables
 from irgraph.frontends.tensorflow.walk.assignments import REFUSED_OP
-from irgraph.frontends.tensorflow.walk.dropout import random_uniform, through_noise
 from irgraph.frontends.tensorflow.walk.placeholders import is_entry
 from irgraph.ir.graph import Origin, Value
 from irgraph.ir.tensors import Tensor
@@ -128,6 +128,8 @@ def _evaluate(scope: Scope, node: TFNode, tensor: TensorName) -> Steps[Item]:
         return state
     if scope.function is model.graph and node.name in model.variables:
         return scope.walk.state(node) if node.name in model.updates else model.variables[node.name]
+    if scope.function is model.graph and node.name in model.assets:
+        return Stored("", Tensor.of(model.assets[node.name]))
     is_defaulted = node.op == "PlaceholderWithDefault" and scope.walk.uses_defaults
     if scope.depth == 0 and is_entry(node) and not is_defaulted:
         if tensor.port and node.op.startswith("Placeholder"):
@@ -167,13 +169,15 @@ def _compute(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
     return results[port]
 
 
+def _draw(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
+    return (yield from _compute(scope, noise.without_seed(scope, node), port))
+
+
 def _results(scope: Scope, node: TFNode, inputs: Sequence[Item]) -> Sequence[Item] | Failed:
     if node.op == "Const":
         return [_constant(scope, node)]
     if node.op in VARIABLE_OPS:
         raise UnsupportedError(_missing_variable(scope))
-    if node.op == "RandomUniform":
-        return random_uniform(scope, node, inputs)
     if node.op.startswith("ResourceGather"):
         node, inputs = _as_gather(scope, node, inputs)
     # With batch statistics, the moving ones are passed in only to be updated.
@@ -184,9 +188,10 @@ def _results(scope: Scope, node: TFNode, inputs: Sequence[Item]) -> Sequence[Ite
         failure = scope.failure(node, f"the op {node.op} has no converter", inputs)
         return replace(failure, place=scope.prefix + node.name)
     if failures := failures_among(inputs):
-        decided = through_noise(scope, node, inputs)
-        return Failed(failures) if decided is None else [decided]
+        return Failed(failures)
     operands = [scope.operand(item) for item in inputs]
+    if node.op in ("Floor", "GreaterEqual") and (mask := noise.settled_mask(scope, node, operands)):
+        return [mask]
     if node.op in LIST_OPS:
         return convert_list_op(node, operands, scope.b)
     inlined = replace(node, name=scope.prefix + node.name) if scope.prefix else node
@@ -226,6 +231,8 @@ _ROUTES: dict[str, Route] = {
     **dict.fromkeys(_PASS_THROUGH_OPS, _pass_through),
     **branches.ROUTES,
     **loops.ROUTES,
+    **tables.ROUTES,
+    **dict.fromkeys(noise.STATELESS_OPS, _draw),
 }
 
 STRUCTURAL_OPS = frozenset(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from irgraph import ops
-from irgraph.formulas import indexing, linear
+from irgraph.formulas import indexing, linear, segments
 from irgraph.frontends.tflite.convert.converters import Levels, converts, moves
 from irgraph.frontends.tflite.convert.operation import LiteOp
 from irgraph.ir.graph import Value
@@ -33,7 +33,7 @@ def one_hot(op: LiteOp, b: Builder, indices: Value, depth: Value, on: Value, off
 
 @converts("WHERE", levels=Levels.STORED)
 def true_positions(op: LiteOp, b: Builder, x: Value) -> Value:
-    return indexing.true_positions(b, x, op.size)
+    return indexing.true_positions(b, x)
 
 
 @converts("BUCKETIZE")
@@ -59,7 +59,7 @@ def sparse_to_dense(
 @converts("SEGMENT_SUM", "UNSORTED_SEGMENT_SUM")
 def segment_sum(op: LiteOp, b: Builder, x: Value, ids: Value, count: Value | None = None) -> Value:
     count = count or b.add(b.reduce(ops.ReduceMax, b.pad(ids, {0: (1, 0)}, value=-1), [0]), 1)
-    return indexing.segment_sum(b, x, ids, op.size(count))
+    return segments.segment_reduce(b, x, ids, op.size(count))
 
 
 @converts("MATRIX_DIAG", levels=Levels.STORED)

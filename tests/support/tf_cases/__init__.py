@@ -1,9 +1,14 @@
 """A small graph for every TensorFlow op that has a converter."""
 
-from tests.support.tf_cases import arithmetic, images, layers, movement, signals
+from tests.support.tf_cases import (
+    arithmetic,
+    assorted,
+    grouping,
+    images,
+    layers,
+    movement,
+    signals,
+)
 
-CASES = {
-    case.name: case
-    for module in (arithmetic, images, layers, movement, signals)
-    for case in module.TABLE
-}
+_MODULES = (arithmetic, assorted, grouping, images, layers, movement, signals)
+CASES = {case.name: case for module in _MODULES for case in module.TABLE}

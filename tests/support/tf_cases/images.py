@@ -85,7 +85,6 @@ for version, arguments in {
         partial(suppress, version, **arguments),
         "t,4",
         "t",
-        refused_by=("caffe2",),
     )
 case(
     "NonMaxSuppressionV3: free limit",
@@ -94,7 +93,41 @@ case(
     ),
     "t,4",
     "t",
-    refused_by=("caffe2",),
+)
+case(
+    "NonMaxSuppressionV3: computed thresholds",
+    lambda boxes, scores, x: suppress("V3", boxes, scores, iou_threshold=x, score_threshold=-x),
+    "t,4",
+    "t",
+    Input("", low=0.05, high=0.3),
+)
+case(
+    "NonMaxSuppressionV3: of no boxes",
+    lambda boxes, x: suppress("V3", boxes[x > 9], x[x > 9], score_threshold=0.0),
+    "t,4",
+    "t",
+)
+case(
+    "NonMaxSuppressionV5: soft",
+    lambda boxes, scores: [
+        list(suppress("V5", boxes, scores, score_threshold=least, soft_nms_sigma=0.05))
+        for least in (0.4, -2.5)
+    ],
+    "t,4",
+    "t",
+)
+case(
+    "NonMaxSuppressionWithOverlaps",
+    lambda overlaps, scores: tf.image.non_max_suppression_overlaps(overlaps, scores, 4, 1.5, -2.0),
+    "t,t",
+    "t",
+)
+case(
+    "CropAndResize: computed size",
+    lambda x, boxes, size: tf.image.crop_and_resize(x, boxes, [1, 0, 1], size),
+    IMAGE,
+    Input("3,4", low=-0.1, high=1.1),
+    integers("2", 1, 4),
 )
 case(
     "RGBToHSV HSVToRGB",
@@ -102,10 +135,10 @@ case(
     Input(IMAGE, low=0, high=1),
 )
 for label, boxes, options in (
-    ("shared boxes", "2,t,1,4", {"max_total_size": 9, "score_threshold": 1.5}),
+    ("shared boxes", "n,t,1,4", {"max_total_size": 9, "score_threshold": 1.5}),
     (
         "boxes by class",
-        "2,t,3,4",
+        "n,t,3,4",
         {"max_total_size": 13, "pad_per_class": True, "clip_boxes": False},
     ),
 ):
@@ -118,6 +151,5 @@ for label, boxes, options in (
             **options,
         ),
         Input(boxes, low=-0.2, high=1.2),
-        "2,t,3",
-        refused_by=("caffe2",),
+        "n,t,3",
     )
