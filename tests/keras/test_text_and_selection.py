@@ -30,7 +30,7 @@ def check(library, layer, x, tmp_path, routes=("file",)):
 @pytest.mark.parametrize(
     ("library", "options", "routes"),
     [
-        (keras, {"output_sequence_length": 4}, ("file",)),
+        (keras, {"output_sequence_length": 4}, ("file", "export")),
         (keras, {"ngrams": 2, "standardize": None}, ("live",)),
         (
             keras,

@@ -46,7 +46,7 @@ class Checkpoint(dict[str, Tensor]):
                 self._verify(key, entry)
             for key, entry in self._entries.items():
                 dtype = decode_dtype(entry.dtype)
-                if not key.startswith(b"\0") and isinstance(dtype, DType):
+                if not key.startswith(b"\0") and isinstance(dtype, DType) and dtype.bits:
                     self[key.decode(errors="replace")] = self._tensor(key, entry, dtype)
 
     def _open(self, number: int, count: int) -> MappedFile:
@@ -70,7 +70,7 @@ class Checkpoint(dict[str, Tensor]):
             raise ValueError(f"there is no shard {entry.shard_id}")
         shard = self._shards[entry.shard_id]
         parts = [shard.view(entry.offset, entry.size)]
-        if dtype == ForeignType("string"):
+        if dtype is DType.STRING:
             parts = _with_plain_lengths(parts[0], math.prod(decode_fixed_shape(entry.shape)))
         if masked_checksum(*parts) != entry.crc32c:
             name = key.strip(b"\0").partition(b"\0")[0].decode(errors="replace")

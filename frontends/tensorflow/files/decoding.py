@@ -12,14 +12,13 @@ import numpy as np
 from irgraph.errors import ModelError
 from irgraph.frontends.common.errors import errors_at
 from irgraph.frontends.tensorflow.files.parsing import Storage
-from irgraph.frontends.tensorflow.files.result_names import RESULT_NAMES
+from irgraph.frontends.tensorflow.files.result_names import LEADING_LISTS, RESULT_NAMES
 from irgraph.frontends.tensorflow.files.schema import DATA_TYPES, REFERENCE_OFFSET
 from irgraph.frontends.tensorflow.model.nodes import (
     ComplexNumbers,
     DeclaredShape,
     ForeignType,
     Function,
-    Strings,
     TensorName,
     TFNode,
 )
@@ -32,7 +31,7 @@ MAX_REPEATED_ELEMENTS = 1 << 26
 MAX_RANK = 32
 
 _FLOATS = {"bfloat16": DType.BF16, "half": DType.F16, "float": DType.F32, "double": DType.F64}
-_DTYPES = {dtype.value: dtype for dtype in DType if dtype.numpy.name == dtype.value} | _FLOATS
+_DTYPES = {dtype.value: dtype for dtype in DType} | _FLOATS
 # Quantised tensors are plain levels. The op that reads one is given its range.
 _DTYPES |= {f"q{name}": DType(name) for name in ("int8", "uint8", "int16", "uint16")}
 _COMPLEX_PARTS = {
@@ -100,7 +99,7 @@ class Library(Mapping[str, Function]):
         return len(self._messages)
 
     def _decode(self, name: str, message: Any) -> Function:
-        results = {node.name: self._result_names(node.op) for node in message.node_def}
+        results = {node.name: self._result_names(node) for node in message.node_def}
         arguments = (
             TFNode(argument.name, "_Arg", attributes={"index": index})
             for index, argument in enumerate(message.signature.input_arg)
@@ -112,10 +111,15 @@ class Library(Mapping[str, Function]):
             raise ModelError(f"the function {name} does not return its output {min(missing)}")
         return Function(name, nodes, tuple(_tensor(returned[key], results) for key in outputs))
 
-    def _result_names(self, op: str) -> list[str]:
-        if op in self._messages:
-            return [output.name for output in self._messages[op].signature.output_arg]
-        return RESULT_NAMES.get(op, "").split()
+    def _result_names(self, node: Any) -> list[str]:
+        """A name for each port."""
+        if node.op in self._messages:
+            return [output.name for output in self._messages[node.op].signature.output_arg]
+        names = RESULT_NAMES.get(node.op, "").split()
+        if key := LEADING_LISTS.get(node.op):
+            length = next((entry.value.i for entry in node.attr if entry.key == key), 1)
+            return names[:1] * min(length, MAX_RANK) + names[1:]
+        return names
 
 
 def _decode_nodes(
@@ -219,11 +223,14 @@ class _Attributes(Mapping[str, Any]):
 
 def _decode_tensor(message: Any, storage: Storage) -> Tensor | ForeignType:
     dtype = decode_dtype(message.dtype)
-    if isinstance(dtype, ForeignType) and dtype.name == "string":
-        return Strings("string", tuple(s.decode(errors="replace") for s in message.string_val))
     if isinstance(dtype, ForeignType) and dtype.name not in _COMPLEX_PARTS:
         return dtype
     shape = decode_fixed_shape(message.tensor_shape)
+    if dtype is DType.STRING:
+        try:
+            return _listed([text.decode() for text in message.string_val], 1, dtype, shape)
+        except UnicodeDecodeError:
+            return ForeignType("string, unless it is UTF-8,")
     if isinstance(dtype, DType):
         return _numbers(message, storage, dtype, shape, _VALUE_FIELDS.get(dtype, "int_val"))
     part, field = _COMPLEX_PARTS[dtype.name]
@@ -254,12 +261,14 @@ def _listed(items: Any, width: int, dtype: DType, shape: tuple[int, ...]) -> Ten
             f"a constant of shape {list(shape)} is made by repeating a value; "
             f"the limit for that is {MAX_REPEATED_ELEMENTS} elements"
         )
-    values = np.array(items[:] or [0] * width, np.uint64 if dtype is DType.U64 else None)
+    blank = [""] if dtype is DType.STRING else [0] * width
+    exact = dtype.numpy if dtype in (DType.U64, DType.STRING) else None
+    values = np.array(items[:] or blank, exact)
     is_bits = dtype.is_float and dtype.bits == 16
     values = dtype.decode(values.astype("<u2").data) if is_bits else values.astype(dtype.numpy)
     repeated = max(size - len(values), 0)
     if len(values) == width:
-        filled = np.broadcast_to(values if shape else values[0], shape)
+        filled = np.broadcast_to(values if shape else values.reshape(()), shape)
         return Tensor.holding(dtype, filled, work=repeated)
     rows, pads = values.reshape(-1, width), [(0, repeated // width), (0, 0)]
     return Tensor(dtype, shape, lambda: np.pad(rows, pads, "edge").reshape(shape), work=repeated)

@@ -14,12 +14,12 @@ from irgraph.frontends.tensorflow.model.nodes import (
     CALL_OPS,
     VARIABLE_OPS,
     Function,
-    Strings,
     TensorName,
     TFNode,
 )
 from irgraph.frontends.tensorflow.model.records import Stored
 from irgraph.ir.tensors import Tensor
+from irgraph.ir.types import DType
 
 
 def bind_variables(
@@ -71,9 +71,8 @@ def _restore_entry(function: Function, tensor: TensorName) -> tuple[str, str] | 
     for operand in function.nodes[tensor.node].inputs[1:]:
         node = function.nodes.get(function.source_of(operand).node)
         strings = node.attributes.get("value") if node else None
-        if isinstance(strings, Strings):
-            # A constant repeats its last value.
-            entry += strings.values[tensor.port : tensor.port + 1] or strings.values[-1:] or [""]
+        if isinstance(strings, Tensor) and strings.dtype is DType.STRING:
+            entry += strings.load().flat[tensor.port : tensor.port + 1].tolist()
     return (entry[0], entry[1]) if len(entry) == 2 else None
 
 

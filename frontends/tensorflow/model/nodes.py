@@ -18,19 +18,12 @@ VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 
 @dataclass(frozen=True)
 class ForeignType:
-    """An element type that the IR lacks, such as "string" or "complex64", or a tensor of one."""
+    """An element type that the IR lacks, such as "variant" or "complex64", or a tensor of one."""
 
     name: str
 
     def __str__(self) -> str:
         return self.name
-
-
-@dataclass(frozen=True)
-class Strings(ForeignType):
-    """A constant of strings, such as the checkpoint keys that a saver restores."""
-
-    values: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -20,5 +20,6 @@ from irgraph.frontends.tensorflow.ops import (  # noqa: F401
     shapes,
     signal,
     sparse,
+    strings,
     windows,
 )

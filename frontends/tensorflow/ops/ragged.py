@@ -11,6 +11,7 @@ from irgraph.formulas import indexing, segments
 from irgraph.formulas.indexing import nonzero, take
 from irgraph.frontends.tensorflow.convert.converters import tf_op
 from irgraph.frontends.tensorflow.convert.operation import TFOp
+from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType, broadcast_shapes
@@ -37,6 +38,24 @@ def ranges(op: TFOp, b: Builder, *bounds: Value) -> list[Value]:
         take(b, starts, rows), b.mul(b.cast(places, starts.dtype), take(b, deltas, rows))
     )
     return [b.cast(splits, op.attribute("Tsplits", DType.I64)), values]
+
+
+@tf_op("RaggedGather")
+def gather(op: TFOp, b: Builder, *inputs: Value) -> list[Value]:
+    *nested, values, indices = inputs
+    op.attribute("PARAMS_RAGGED_RANK")
+    results = [
+        b.mul(b.emit(ops.Range(dims.product(indices.shape[:axis]) + 1)), indices.shape[axis])
+        for axis in range(1, indices.rank)
+    ]
+    picks = b.reshape(b.cast(indices, DType.I64), [indices.type.size])
+    for splits in nested:
+        starts, ends = (b.cast(take(b, splits, at), DType.I64) for at in (picks, b.add(picks, 1)))
+        new_splits, rows, places = _laid_out(b, b.sub(ends, starts))
+        results.append(new_splits)
+        picks = b.add(take(b, starts, rows), places)
+    kept = results[len(results) - op.attribute("OUTPUT_RAGGED_RANK") :]
+    return [*(b.cast(each, nested[0].dtype) for each in kept), take(b, values, picks)]
 
 
 def _coordinates(

@@ -8,7 +8,8 @@ from tests.support.tf_cases import (
     layers,
     movement,
     signals,
+    strings,
 )
 
-_MODULES = (arithmetic, assorted, grouping, images, layers, movement, signals)
+_MODULES = (arithmetic, assorted, grouping, images, layers, movement, signals, strings)
 CASES = {case.name: case for module in _MODULES for case in module.TABLE}

@@ -194,6 +194,23 @@ add(
     "n",
 )
 add(
+    "RaggedGather",
+    lambda x, mask, ids: [
+        _ragged_parts(tf.gather(_nested(x, mask), ids)),
+        list(
+            RAW["RaggedGather"](
+                params_nested_splits=[_ragged(x, mask).row_splits],
+                params_dense_values=_ragged(x, mask).values,
+                indices=tf.stack([ids, 3 - ids], 1),
+                OUTPUT_RAGGED_RANK=2,
+            )
+        ),
+    ],
+    "h,4,2",
+    booleans("h,4"),
+    integers("t", 0, 4),
+)
+add(
     "RaggedTensorToSparse RaggedTensorToTensor",
     lambda x, mask, ids: [
         _sparse_parts(_nested(x, mask).to_sparse()),
