@@ -11,7 +11,7 @@ from benchmarks.report import Table
 from tests.support.zoo import cache_folder, cached
 
 _DEBIAN_PACKAGE = Path("/usr/share/datasets/fashion-mnist")
-_TRAINED, _CALIBRATED = 30_000, 100
+_TRAINED, _CALIBRATED, _BATCH = 30_000, 100, 25
 
 
 def accuracy(settings):
@@ -19,14 +19,16 @@ def accuracy(settings):
     (images, _), (test_images, labels) = _data()
     table = Table(
         f"Top-1 accuracy on the {len(labels):,} test images of Fashion-MNIST, with default options "
-        f"and {_CALIBRATED} training images for calibration."
+        f"and {_CALIBRATED} training images for calibration, in batches of {_BATCH}."
     )
+    # One small image at a time, most of these layers would be left in float, as no faster.
+    batches = images[:_CALIBRATED].reshape(-1, _BATCH, *images.shape[1:])
     for name, build in _MODELS.items():
         path = cached(
             cache_folder() / "fashion" / f"{build.__name__}.keras", partial(_train, build)
         )
         single = irgraph.compile(path, "onnx")
-        rounded = irgraph.compile(path, "onnx", precision="int8", calibration=images[:_CALIBRATED])
+        rounded = irgraph.compile(path, "onnx", precision="int8", calibration=batches)
         before, after = (100 * np.mean(_top(r, test_images) == labels) for r in (single, rounded))
         layers = rounded.quantization.layers
         total = sum(layers.values())
