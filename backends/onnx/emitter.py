@@ -164,7 +164,9 @@ class Emitter:
             if node not in self._written:
                 self.node = node
                 origin = node.origin
-                self._prefix = "/".join((*origin.scope, origin.name, "")) if origin else ""
+                # TFLite joins the names of all that it has fused, which can outweigh the weights.
+                path = (*origin.scope, origin.name.partition(";")[0], "") if origin else ()
+                self._prefix = "/".join(path)
                 self._emit(node)
         self._declare_outputs()
 

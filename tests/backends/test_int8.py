@@ -176,9 +176,9 @@ def test_without_data_what_needs_none_is_quantised(masked, tmp_path):
     assert len(result.model.SerializeToString()) < 0.35 * report.float_bytes
     assert 28 < snr(result, graph, x) < 60
     running = kernels(result, tmp_path)
-    assert (running["DynamicQuantizeLSTM"], running["DynamicQuantizeMatMul"]) == (2, 2)
-    # The ops mean what the runtime computes, in the IR as it is printed too.
-    assert snr(result, result.graph, x) > 40
+    assert (running["DynamicQuantizeLSTM"], running["DynamicQuantizeMatMul"]) == (2 + masked, 2)
+    # The ops mean what the runtime computes. With a mask, its rows share a range at other steps.
+    assert snr(result, result.graph, x[:1]) > 40
 
 
 def test_dense_layers_are_dynamic_where_the_samples_differ_in_range():

@@ -147,7 +147,7 @@ def test_the_default_opset_is_no_newer_than_the_model_needs(name, opset):
     assert check_case(CASES[name]).model.opset_import[0].version == opset
 
 
-@pytest.mark.parametrize("option", [{"opset": 12}, {"opset": 99}, {"precision": "int8"}])
+@pytest.mark.parametrize("option", [{"opset": 12}, {"opset": 99}, {"precision": "int4"}])
 def test_a_wrong_option_says_what_would_work(option):
     with pytest.raises(irgraph.UsageError, match=r"13 to 28|source or float32"):
         irgraph.compile(WIDE.graph(), "onnx", **option)

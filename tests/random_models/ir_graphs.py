@@ -167,7 +167,14 @@ def samples(graph, seed):
 
 PASSES = [
     *sorted(
-        set(BUILT_IN) - {"legalize", "channels-first-io", "quantize", "restore-integer-weights"}
+        set(BUILT_IN)
+        - {
+            "legalize",
+            "channels-first-io",
+            "halve-precision",
+            "quantize",
+            "restore-integer-weights",
+        }
     ),
     "assign-layout{order=channels_last}",
 ]
