@@ -84,6 +84,13 @@ def growing_for_fixed_turns(x):
     return tf.while_loop(lambda i, _: i < 2, step, (0, tf.ones([2, 3])), (SCALAR, ANY_ROWS))[1]
 
 
+def looking_two_back(x):
+    def step(i, y):
+        return [tf.concat([y, tf.cond(i > 0, lambda: y[-2] + y[-1], lambda: x[0])[None]], 0)]
+
+    return counted(x, step, tf.ones([1, 3]), shapes=[ANY_ROWS])
+
+
 def loop_in_branch_in_loop(x):
     def step(i, y):
         inner = lambda: counted(x, lambda j, z: [tf.tanh(z @ W) + y], y)[0]  # noqa: E731
@@ -152,7 +159,7 @@ def map_over_maybe_nothing(x):
 
 FUNCTIONS = [
     *(shared_work, one_condition_twice, cases, numbered, on_sizes, complex_numbers),
-    *(until_large, growing, growing_for_fixed_turns, loop_in_branch_in_loop),
+    *(until_large, growing, growing_for_fixed_turns, looking_two_back, loop_in_branch_in_loop),
     *(list_that_is_read_back, list_that_grows_in_a_branch, one_list_for_nested_loops),
     *(uneven_list, split_list, scattered_list, map_with_sizes_from_data, map_over_maybe_nothing),
 ]

@@ -20,7 +20,11 @@ Branch: TypeAlias = Callable[[Builder, int], Steps[list[Item]]]
 """Works out the results of the branch of this number, with this builder."""
 
 
-class Scout(RegionBuilder):
+class BranchBuilder(RegionBuilder):
+    """Builds what may never run, so that a node whose operands do not fit only fails."""
+
+
+class Scout(BranchBuilder):
     """Builds a loop's body only to learn how its variables change, and skips a branch that fails.
 
     Such a branch may guard what the first turn cannot do, like reading the element before.
@@ -44,7 +48,8 @@ class Choice:
         if len(numbers) == 1:
             return (yield from self.branch(b, numbers[0]))
         middle = len(numbers) // 2
-        bodies = b.region("then"), b.region("else")
+        kind = Scout if isinstance(b, Scout) else BranchBuilder
+        bodies = kind("then", b), kind("else", b)
         later = yield from self.among(numbers[middle:], bodies[0])
         earlier = yield from self.among(numbers[:middle], bodies[1])
         for taken in (later, earlier) if isinstance(b, Scout) else ():

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from irgraph.errors import ModelError, UnsupportedError
+from irgraph.errors import IRError, ModelError, UnsupportedError
 from irgraph.frontends.common.errors import blaming_the_model, errors_at
 from irgraph.frontends.tensorflow.control_flow import branches, loops
+from irgraph.frontends.tensorflow.control_flow.choices import BranchBuilder
 from irgraph.frontends.tensorflow.convert.converters import convert_node, is_supported
 from irgraph.frontends.tensorflow.convert.operation import Complex
 from irgraph.frontends.tensorflow.model.nodes import (
@@ -160,6 +161,11 @@ def _compute(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
         try:
             scope.by_node[node.name] = _results(scope, node, inputs)
         except UnsupportedError as error:
+            scope.by_node[node.name] = scope.failure(node, str(error), inputs)
+        except (IRError, ModelError) as error:
+            # A branch need not suit the sizes of a loop's first turn, on which it is not taken.
+            if not isinstance(scope.b, BranchBuilder):
+                raise
             scope.by_node[node.name] = scope.failure(node, str(error), inputs)
     results: Sequence[Item] | Failed = scope.by_node[node.name]
     if isinstance(results, Failed):
