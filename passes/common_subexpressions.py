@@ -25,7 +25,7 @@ class MergeDuplicates(Pass):
 
 def _signature(node: Node) -> Hashable:
     op, labels = node.op, tuple(value.type.axes for value in node.results)
-    if isinstance(op, ops.Dropout | ops.Random):
+    if isinstance(op, ops.TrainingNoise | ops.Random):
         return node  # Each draws its own numbers.
     if not isinstance(op, ops.Constant):
         return op, labels

@@ -4,6 +4,6 @@ from irgraph import Rewriter, Value, ops, rule
 
 
 @rule
-def remove_dropout(op: ops.Dropout, b: Rewriter) -> Value:
-    """Remove Dropout, which does nothing at inference."""
+def remove_dropout(op: ops.TrainingNoise, b: Rewriter) -> Value:
+    """Remove Dropout and other noise, which do nothing at inference."""
     return op.x

@@ -41,6 +41,28 @@ def hard_sigmoid(x: Tensor) -> Tensor:
     return (0.2 * x + 0.5).clamp(0, 1)
 
 
+class CustomGaussianNoise(nn.Module):
+    """Adds normal noise in training."""
+
+    def __init__(self, stddev: float) -> None:
+        super().__init__()
+        self.stddev = stddev
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.stddev * torch.randn_like(x) if self.training else x
+
+
+class CustomGaussianDropout(nn.Module):
+    """Multiplies by normal noise in training, with the variance of a dropout."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.stddev = (rate / (1 - rate)) ** 0.5
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (1 + self.stddev * torch.randn_like(x)) if self.training else x
+
+
 class CustomRNN(nn.RNN):
     """One batch-first RNN layer with any activation."""
 

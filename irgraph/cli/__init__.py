@@ -78,7 +78,9 @@ def main(arguments: list[str] | None = None) -> None:
     words = [word for word in given if word != "--debug"]
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Its log would bury the verdict of verify.
     try:
-        build_app(words[0] if words else "")(words, prog_name="irgraph")
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            build_app(words[0] if words else "")(words, prog_name="irgraph")
     except BrokenPipeError:
         # The reader, such as head, has seen enough. Keep Python from flushing into it again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -88,6 +90,10 @@ def main(arguments: list[str] | None = None) -> None:
             raise
         show(f"error: {_explanation(error)}", sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def _explanation(error: Exception) -> str:

@@ -1,10 +1,13 @@
 """The ops of the IR, their abstract families, and ways to look at constant operands."""
 
 from irgraph.ops.activations import (
+    AlphaDropout,
     Clip,
     Dropout,
     Elu,
     FakeQuant,
+    GaussianDropout,
+    GaussianNoise,
     Gelu,
     HardSigmoid,
     HardSwish,
@@ -17,6 +20,7 @@ from irgraph.ops.activations import (
     Softplus,
     Softsign,
     Swish,
+    TrainingNoise,
 )
 from irgraph.ops.bits import Bitwise, BitwiseAnd, BitwiseOr, BitwiseXor
 from irgraph.ops.blocks import BatchToSpace, DepthToSpace, SpaceToBatch, SpaceToDepth
@@ -143,6 +147,7 @@ __all__ = [
     "Acos",
     "Add",
     "AlongAxis",
+    "AlphaDropout",
     "And",
     "ArgMax",
     "ArgMin",
@@ -199,6 +204,8 @@ __all__ = [
     "Gather",
     "GatherElements",
     "GatherND",
+    "GaussianDropout",
+    "GaussianNoise",
     "Gelu",
     "GroupNorm",
     "HardSigmoid",
@@ -280,6 +287,7 @@ __all__ = [
     "Tanh",
     "Tile",
     "TopK",
+    "TrainingNoise",
     "Transpose",
     "Unary",
     "Where",

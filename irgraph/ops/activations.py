@@ -178,17 +178,43 @@ class Gelu(Unary):
 
 
 @record
-class Dropout(Unary):
+class TrainingNoise(Unary, abstract=True):
+    """The identity. It is kept for targets that train, where it is random."""
+
+    def decompose(self, b: Builder) -> Value:
+        return self.x
+
+
+@record
+class Dropout(TrainingNoise):
     """The identity. Kept for targets that train; one draw serves a whole axis in `shared_axes`."""
 
     rate: float
     shared_axes: tuple[int, ...] = ()
 
-    def decompose(self, b: Builder) -> Value:
-        return self.x
-
     def permuted(self, perm: Permutation, move: Move) -> Dropout:
         return Dropout(move(self.x), self.rate, tuple(sorted(map(perm.index, self.shared_axes))))
+
+
+@record
+class AlphaDropout(TrainingNoise):
+    """The identity. In training, a dropout that keeps the mean and variance after a SELU."""
+
+    rate: float
+
+
+@record
+class GaussianDropout(TrainingNoise):
+    """The identity. In training, a factor with mean 1 and variance rate / (1 - rate)."""
+
+    rate: float
+
+
+@record
+class GaussianNoise(TrainingNoise):
+    """The identity. In training, it adds normal noise."""
+
+    stddev: float
 
 
 @record

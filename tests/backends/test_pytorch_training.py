@@ -15,6 +15,9 @@ from tests.support.keras_models import randomize
 from tests.support.numerics import assert_close
 
 RANDOM = {
+    "noise": lambda x: layers.GaussianNoise(0.3)(x) - layers.GaussianNoise(0.3)(x),
+    "gaussian dropout": lambda x: layers.GaussianDropout(0.3)(x),
+    "alpha dropout": lambda x: layers.AlphaDropout(0.3)(x),
     "stochastic depth": lambda x: StochasticDepth(0.3)(x),
     "multi-head": lambda x: layers.MultiHeadAttention(2, 3, dropout=0.3)(x, x),
     "grouped": lambda x: layers.GroupQueryAttention(3, 4, 2, dropout=0.3)(x, x),
@@ -52,12 +55,33 @@ def test_noise_has_the_sources_distribution(name):
     assert np.abs(found.mean(0) - expected.mean(0)).max() < 0.06 * spread.max() ** 0.5
 
 
-def test_what_is_lost_is_named():
-    stack = [layers.LSTM(2, recurrent_dropout=0.2, name="memory")]
-    model = keras.Sequential([keras.Input((3, 4)), *stack])
-    with pytest.warns(UserWarning, match="in training it lacks") as caught:
-        irgraph.compile(model, "pytorch")
-    assert str(caught[-1].message).splitlines()[1:] == ["  recurrent_dropout: memory"]
+class Jitter(layers.Layer):
+    def call(self, x, training=False):
+        return x + keras.random.normal(()) if training else x
+
+
+def test_what_is_lost_is_named(cli, tmp_path):
+    stack = [
+        layers.RandomFlip(name="flip"),
+        layers.Conv2D(2, 1, kernel_regularizer="l2", name="decayed"),
+        layers.BatchNormalization(trainable=False, name="frozen"),
+        layers.Reshape((3, 8)),
+        layers.LSTM(2, recurrent_dropout=0.2, name="memory"),
+    ]
+    model = keras.Sequential([keras.Input((3, 4, 1)), *stack])
+    model.save(tmp_path / "model.keras")
+    status, _, errors = cli(
+        "compile", tmp_path / "model.keras", "-t", "pytorch", "-o", tmp_path / "out"
+    )
+    assert (status, errors[:9]) == (0, "warning: ")
+    assert errors.splitlines()[1:] == [
+        "  augmentation: flip",
+        "  a regularizer: decayed",
+        "  trainable=False: frozen",
+        "  recurrent_dropout: memory",
+    ]
+    with pytest.warns(UserWarning, match="when training=True: own"):
+        irgraph.compile(keras.Sequential([keras.Input((3,)), Jitter(name="own")]), "pytorch")
     silently(model, fold=True)
 
 

@@ -178,6 +178,8 @@ case("elu_alpha", _op(ops.Elu, 0.6), "f32[n,9]")
 case("hard_sigmoid", lambda b, x: [ops.HardSigmoid(x), ops.HardSigmoid(x, 0.2, 0.4)], "f32[n,9]")
 case("gelu_tanh", _op(ops.Gelu, approximate=True), "f32[n,9]")
 case("dropout", lambda b, x: ops.Relu(b.emit(ops.Dropout(x, 0.5, (1,)))), "f32[n,4,3]")
+case("noises", lambda b, x: ops.GaussianNoise(b.emit(ops.AlphaDropout(x, 0.2)), 0.5), "f32[n,3]")
+case("gaussian_dropout", lambda b, x: ops.GaussianDropout(x, 0.5), "f32[n,3]")
 for label, shape in {"last": (3,), "first": (4, 1, 1), "full": (4, 5, 3), "scalar": ()}.items():
     case(f"prelu_{label}", lambda b, x, s=shape: ops.PRelu(x, b.weight(*s)), "f32[n,4,5,3]")
 case("fake_quant", _op(ops.FakeQuant, 0.023, 100, 0, 255), "f32[n,31]")

@@ -195,6 +195,13 @@ def _dropout(op: ops.Dropout, e: Emitter) -> str:
     return f"{x} * {call(module, call(f'{x}.new_ones', *e.sizes(shape)))}"
 
 
+@emits(ops.AlphaDropout, ops.GaussianDropout, ops.GaussianNoise)
+def _noise(op: ops.AlphaDropout | ops.GaussianDropout | ops.GaussianNoise, e: Emitter) -> str:
+    strength = number(op.stddev if isinstance(op, ops.GaussianNoise) else op.rate, DType.F32)
+    layer = TorchLayer(type(op).__name__, {})
+    return call(e.module(layer, strength, custom=not isinstance(op, ops.AlphaDropout)), e[op.x])
+
+
 def interpolation_mode(op: ops.Resize) -> str | None:
     """The mode in which `F.interpolate` gives the op's very numbers, if there is one."""
     if op.antialias or not op.x.dtype.is_float:

@@ -22,6 +22,7 @@ from irgraph.frontends.keras.convert.steps import (
     connect,
     in_running_order,
 )
+from irgraph.frontends.keras.convert.training import note_settings
 from irgraph.frontends.keras.model import releases
 from irgraph.frontends.keras.model.records import Dialect, LayerSpec
 from irgraph.frontends.keras.model.trees import flatten, leaves, map_leaves, substitute
@@ -132,6 +133,7 @@ class Session:
                 steps = Steps(spec.network, (*layer.scope, layer.name), layer.training)
                 connect(layer.path, steps.inputs, args[0], layer.mask)
             return self.run(layer.b, steps.outputs, {})
+        note_settings(layer)
         try:
             if converter := find_converter(spec):
                 return self._apply(converter, layer, args, kwargs)

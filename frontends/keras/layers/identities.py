@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from irgraph import ops
 from irgraph.formulas.arithmetic import not_equal
 from irgraph.formulas.statistics import any_true
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.training import dropped_out, lose
 from irgraph.frontends.keras.layers.common import (
     as_float,
     for_ranks,
@@ -20,6 +22,9 @@ from irgraph.ir.axes import spatial_axes
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 
+_NOISES: dict[str, Callable[[Value, float], ops.TrainingNoise]] = {
+    kind.__name__: kind for kind in (ops.AlphaDropout, ops.GaussianDropout, ops.GaussianNoise)
+}
 AUGMENTATIONS = (
     "AugMix",
     "CutMix",
@@ -78,6 +83,7 @@ def identity(layer: Layer, inputs: Any) -> Any:
 
 @keras_layer("ActivityRegularization", supports_masking=True, ignore=["l1", "l2"])
 def regularization(layer: Layer, x: Value) -> Value:
+    lose(layer, "a regularizer")
     return x
 
 
@@ -92,25 +98,23 @@ def dropout(layer: Layer, x: Value) -> Value:
     if not rate:
         return x
     require_inference(layer)
-    return layer.b.emit(ops.Dropout(x, rate, shared)) if x.dtype.is_float else x
+    return dropped_out(layer.b, x, rate, shared)
 
 
-@keras_layer(
-    "AlphaDropout",
-    "GaussianDropout",
-    "GaussianNoise",
-    supports_masking=True,
-    ignore=["rate", "stddev", "noise_shape"],
-)
+@keras_layer(*_NOISES, supports_masking=True, ignore=["rate", "stddev"])
 def noise(layer: Layer, x: Value) -> Value:
     require_inference(layer)
-    return x
+    if 1 in layer.config.get("noise_shape", ()):
+        lose(layer, "noise_shape")
+    strength = float(layer.config.get("stddev", layer.config.get("rate", 0)))
+    return layer.b.emit(_NOISES[layer.kind](x, strength)) if strength and x.dtype.is_float else x
 
 
 @keras_layer(*AUGMENTATIONS)
 def augmentation(layer: Layer, inputs: Any) -> Any:
     require_inference(layer)
     layer.config.take_all()
+    lose(layer, "augmentation")
     return as_float(layer, inputs) if isinstance(inputs, Value) else inputs
 
 

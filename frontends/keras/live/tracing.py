@@ -14,6 +14,7 @@ from irgraph.errors import ModelError, UnsupportedError
 from irgraph.frontends.common.errors import errors_at
 from irgraph.frontends.common.frameworks import running_foreign_code
 from irgraph.frontends.keras.convert.layer import Layer
+from irgraph.frontends.keras.convert.training import depends_on_training, lose
 from irgraph.frontends.keras.live.user_code import keras_of, load_weights, revive
 from irgraph.frontends.keras.model.trees import leaves, map_shapes, rebuilt, substitute
 from irgraph.frontends.tensorflow.live.reading import open_function
@@ -24,6 +25,7 @@ from irgraph.ir.types import TensorType
 from irgraph.options import LoadOptions, ShapeSpec
 
 _MASK = "_keras_mask"
+_TRACED = "what its own code does when training=True"
 running_user_code = partial(running_foreign_code, "its code cannot be traced", UnsupportedError)
 
 
@@ -40,6 +42,8 @@ def trace_layer(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         with running_user_code():
             load_weights(code, spec, layer.dialect)
     spec.live = code
+    if depends_on_training(code):
+        lose(layer, _TRACED)
     function = call.trace()
     try:
         model = open_function(function, _known_weights(layer))
@@ -138,6 +142,8 @@ def trace_model(model: Any, options: LoadOptions) -> Graph:
         function = _trace(tf, lambda given: model(*given, training=False), arguments)
         graph = lift(open_function(function), replace(options, inputs=shapes))
     graph.name = model.name
+    if depends_on_training(model):
+        graph.training.lose(_TRACED, model.name)
     return graph
 
 
@@ -150,6 +156,8 @@ def lift_traced(
     graph = lift_with_types(open_function(_trace(tf, function, specs)), [*inputs.values()], Graph())
     for name, value in zip(inputs, graph.inputs, strict=False):
         value.name = name
+    if depends_on_training(model):
+        graph.training.lose(_TRACED, model.name)
     return graph
 
 
