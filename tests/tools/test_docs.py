@@ -45,7 +45,9 @@ def workspace(tmp_path, monkeypatch):
         del OPS[name]
 
 
-@pytest.mark.parametrize("page", ["debugging.md", "writing-a-pass.md", "ir.md"])
+@pytest.mark.parametrize(
+    "page", ["debugging.md", "writing-a-pass.md", "ir.md", "porting.md", "pytorch.md"]
+)
 def test_the_code_on_a_page_runs(page, workspace, cli):
     namespace, output = {"__name__": __name__}, ""
     for language, code in blocks(page):
