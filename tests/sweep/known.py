@@ -9,7 +9,7 @@ NOT_FINITE = "huge infinite nan"
 DIFFERENCES = {
     "NaN has no place in an order": [
         ("(?i)argm|top_?k|sort|median|quantile|percentile|max_?pool|dilat|quant", "float", "nan"),
-        ("Sign", "float16", "nan"),
+        ("(?i)sign|heaviside", "float16", "nan"),
     ],
     "a sum overflows sooner or later, by the order and the width in which it is added": [
         ("(?i)matmul|einsum|dot|conv|moments|(layer|group)_?norm|standardization", "float", "huge"),
@@ -28,6 +28,7 @@ DIFFERENCES = {
         ("sigmoid|silu|swish|glu|gelu", "float", "low"),
         ("LSTMBlockCell|HSV", "float", "high"),
         ("(?i)lrn", "float", "large"),
+        ("weights=p", "float16", "small"),
         ("sinc", "int", "nonzero limits"),
     ],
     "a tie goes the other way": [

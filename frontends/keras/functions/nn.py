@@ -32,6 +32,7 @@ from irgraph.frontends.keras.model import releases
 from irgraph.ir import dims
 from irgraph.ir.axes import channels_first, channels_last
 from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
 
 _LAST = "channels_last"
@@ -328,7 +329,7 @@ for _name in ("local_response_normalization", "lrn"):
 
 @define("tf.image.per_image_standardization")
 def _standardize_images(b: Builder, image: Floats) -> Value:
-    axes = (-3, -2, -1)
+    axes, image = (-3, -2, -1), b.cast(image, DType.F32)
     count = b.cast(b.sizes(dims.product(image.shape[-3:])), image.dtype)
     deviation = sqrt(b, variance(b, image, axes, keepdims=True))
     centred = b.sub(image, mean(b, image, axes, keepdims=True))

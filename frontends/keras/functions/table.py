@@ -21,6 +21,7 @@ from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import READERS, narrowed, widened
 from irgraph.frontends.keras.model import releases
 from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
 
 _ImplementationT = TypeVar("_ImplementationT", bound=Callable[..., Any])
@@ -78,7 +79,7 @@ class Function:
 
     def __call__(self, layer: Layer, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Positional arguments fill, in order, the parameters that no keyword names."""
-        positional = list(args)
+        positional = _typed_arrays(layer.b, args) if self.name.startswith("ops.") else list(args)
         named = {key: item for key, item in kwargs.items() if key != "name"}
         narrows = self.name.startswith("ops.") and not layer.dialect.has(releases.WIDE_TYPES)
         given = (item for item in (*args, *kwargs.values()) if isinstance(item, Value))
@@ -121,6 +122,15 @@ class Function:
                 )
             )
         return parameters
+
+
+def _typed_arrays(b: Builder, args: Sequence[Any]) -> list[Any]:
+    """Beside float16, a float32 array keeps its type in Keras 3, and so widens the result."""
+    halves = any(isinstance(item, Value) and item.dtype is DType.F16 for item in args)
+    return [
+        b.constant(item) if halves and isinstance(item, np.ndarray) and item.dtype == "f4" else item
+        for item in args
+    ]
 
 
 def _is_neutral(key: str, item: Any) -> bool:
