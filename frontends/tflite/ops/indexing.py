@@ -8,7 +8,15 @@ from irgraph.frontends.tflite.convert.converters import Levels, converts, moves
 from irgraph.frontends.tflite.convert.operation import LiteOp
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
+from irgraph.ops.indexing import Reduction
 from irgraph.transform.builder import Builder
+
+_SEGMENTS: dict[str, Reduction] = {
+    "UNSORTED_SEGMENT_MAX": "max",
+    "UNSORTED_SEGMENT_MIN": "min",
+    "UNSORTED_SEGMENT_PROD": "multiply",
+    "UNSORTED_SEGMENT_SUM": "add",
+}
 
 
 @moves("GATHER")
@@ -56,10 +64,20 @@ def sparse_to_dense(
     return indexing.scatter_update(b, b.broadcast_to(default, op.sizes(shape)), indices, values)
 
 
-@converts("SEGMENT_SUM", "UNSORTED_SEGMENT_SUM")
-def segment_sum(op: LiteOp, b: Builder, x: Value, ids: Value, count: Value | None = None) -> Value:
-    count = count or b.add(b.reduce(ops.ReduceMax, b.pad(ids, {0: (1, 0)}, value=-1), [0]), 1)
-    return segments.segment_reduce(b, x, ids, op.size(count))
+@converts("SEGMENT_SUM")
+def sorted_segments(op: LiteOp, b: Builder, x: Value, ids: Value) -> Value:
+    return segments.segment_reduce(b, x, ids, b.bind_size(segments.extent(b, ids)))
+
+
+@converts(*_SEGMENTS)
+def counted_segments(op: LiteOp, b: Builder, x: Value, ids: Value, count: Value) -> Value:
+    return segments.segment_reduce(b, x, ids, op.size(count), _SEGMENTS[op.type])
+
+
+@converts("UNIQUE", levels=Levels.STORED)
+def unique(op: LiteOp, b: Builder, x: Value) -> list[Value]:
+    firsts, groups = segments.distinct(b, [x])
+    return [b.emit(ops.Gather(x, firsts)), b.cast(groups, op.result_dtype(1))]
 
 
 @converts("MATRIX_DIAG", levels=Levels.STORED)
