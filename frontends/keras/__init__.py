@@ -64,7 +64,6 @@ def lift_records(source: Model, options: LoadOptions) -> Graph:
     from irgraph.frontends.keras.convert import bfloat16
     from irgraph.frontends.keras.convert.lifting import lift
 
-    bfloat16.require_readable_weights(source)
     return bfloat16.round_results(lift(source, options, _trace), source)
 
 

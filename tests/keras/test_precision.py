@@ -43,15 +43,15 @@ def test_float32_is_the_model_with_the_same_weights(policy, tmp_path):
     assert result.verify().tolerance > 1e-4
 
 
-@pytest.mark.parametrize("form", ["m.h5", "m.ir"])
+@pytest.mark.parametrize("form", ["live", "m.h5", "m.ir"])
 def test_bfloat16_is_read_and_widened_with_a_warning(form, tmp_path):
     model, expected = with_twin("bfloat16")
-    model.save(tmp_path / "m.h5")
-    irgraph.save_ir(irgraph.load(tmp_path / "m.h5"), tmp_path / "m.ir")
-    with pytest.raises(irgraph.UnsupportedError, match="save it and give the file"):
-        irgraph.load(model)
+    if form == "m.h5":
+        model.save(tmp_path / form)
+    elif form == "m.ir":
+        irgraph.save_ir(irgraph.load(model), tmp_path / form)
     with pytest.warns(UserWarning, match="computes in bfloat16"):
-        result = irgraph.compile(tmp_path / form, "onnx")
+        result = irgraph.compile(model if form == "live" else tmp_path / form, "onnx")
     assert_close(result.run(X), expected)
 
 

@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-from irgraph.errors import UnsupportedError
 from irgraph.frontends.keras.model.records import LayerSpec, Model
 from irgraph.ir.graph import Graph
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
 
 _POLICIES = ("bfloat16", "mixed_bfloat16")
-
-
-def require_readable_weights(model: Model) -> None:
-    live = getattr(model.root.live, "weights", ())
-    if any(getattr(weight.dtype, "name", weight.dtype) == DType.BF16.value for weight in live):
-        raise UnsupportedError(f"{model.location} has bfloat16 weights; save it and give the file")
 
 
 def round_results(graph: Graph, model: Model) -> Graph:

@@ -22,6 +22,7 @@ from irgraph.frontends.keras.model.records import (
 )
 from irgraph.frontends.keras.model.trees import flatten
 from irgraph.ir.tensors import Tensor
+from irgraph.ir.types import DType
 
 _LOOKUPS = ("IntegerLookup", "StringLookup", "TextVectorization")
 
@@ -128,8 +129,9 @@ class _Reader:
     def _snapshot(self, variable: Any) -> Tensor:
         if id(variable) not in self._snapshots:
             array = self._array(variable)
-            # bfloat16 has no IR type; its layer is refused by name later.
-            numeric = array if array.dtype.kind in "biuf" else np.zeros(array.shape, np.float32)
+            is_known = array.dtype.kind in "biuf" or array.dtype.name == DType.BF16.value
+            # Any other type is refused later, by the name of its layer.
+            numeric = array if is_known else np.zeros(array.shape, np.float32)
             self._snapshots[id(variable)] = Tensor.of(numeric)
         return self._snapshots[id(variable)]
 
