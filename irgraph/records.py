@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, dataclass_transform, overload
 T = TypeVar("T")
 _ClassT = TypeVar("_ClassT", bound=type)
 
-_GENERATED = ("__init__", "__dataclass_fields__", "__dataclass_params__", "__match_args__")
+_GENERATED = ("__init__", "__dataclass_fields__", "__dataclass_params__")
 _MAKING = threading.RLock()
 
 
@@ -41,11 +41,23 @@ class _Postponed:
 
     def __get__(self, instance: object, owner: type) -> Any:
         with _MAKING:
-            if vars(self._class).get(self._name) is self:
-                for name in _GENERATED:
-                    delattr(self._class, name)
-                dataclasses.dataclass(self._class, frozen=True, **self._options)
+            if vars(self._class)[self._name] is self:
+                _complete(self._class, self._options)
         return getattr(owner if instance is None else instance, self._name)
+
+
+def _complete(cls: type, options: dict[str, bool]) -> None:
+    """The postponed `__init__` stays until last, so that other threads wait for it.
+
+    `dataclass` would not replace it, so the real one is made for a twin with the same fields.
+    """
+    cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` asks for the signature.
+    dataclasses.dataclass(cls, frozen=True, init=False, **options)
+    names = ("__dataclass_fields__", "__dataclass_params__", "__post_init__")
+    base = type("Fields", (), {name: getattr(cls, name) for name in names if hasattr(cls, name)})
+    twin = type(cls.__name__, (base,), {"__doc__": cls.__doc__, "__module__": cls.__module__})
+    dataclasses.dataclass(twin, frozen=True, eq=False, repr=False)
+    setattr(cls, "__init__", vars(twin)["__init__"])  # noqa: B010
 
 
 class cached(Generic[T]):

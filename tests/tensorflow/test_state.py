@@ -186,3 +186,22 @@ def test_a_stateful_keras_layer_starts_at_zero():
     lstm = keras.layers.LSTM(2, stateful=True, name="lstm")
     model, x = keras.Sequential([keras.Input(batch_shape=[2, 4, 3]), lstm]), numbers(2, 4, 3)
     check_calls(model, [([x], [np.asarray(model(x))]) for _ in range(2)], ["lstm/h", "lstm/c"])
+
+
+@pytest.mark.parametrize("writes_first", [True, False])
+def test_a_variable_that_one_keras_layer_assigns_for_another_is_refused(writes_first):
+    dense = keras.layers.Dense(2, name="reader")
+    dense.build((1, 2))
+
+    class Writer(keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.bias = dense.bias
+
+        def call(self, x):
+            self.bias.assign(self.bias + 1)
+            return x + 0
+
+    layers = [Writer(), dense] if writes_first else [dense, Writer()]
+    with pytest.raises(irgraph.UnsupportedError, match="shares a variable with"):
+        irgraph.load(keras.Sequential([keras.Input((2,)), *layers]))

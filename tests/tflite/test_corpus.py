@@ -33,6 +33,7 @@ def test_corpus(name):
         run = (result := irgraph.compile(corpus.TFLITE / entry["model"], target)).run
         if is_unsteady:
             assert "reference kernels" in result.verify(inputs).reference
+            assert target != "onnx" or error(run(inputs)[0], own[0]) <= entry["tolerance"]
             continue
         pairs = [(y, arrays[f"out_{index}"]) for index, y in enumerate(run(inputs)[:count])]
         if "seq_in_0" in arrays:

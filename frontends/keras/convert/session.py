@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -59,6 +59,20 @@ class Session:
         self.globals: dict[str, Any] = {}
         """The values that the user gives to names in the bodies of Lambdas."""
         self.globals_read: set[str] = set()
+        self._holders: dict[Hashable, Layer] = {}
+        self._assigning: set[int] = set()
+
+    def note_variables(self, layer: Layer, variables: Iterable[Hashable], assigns: bool) -> None:
+        """Each layer is converted alone, so it would miss what another one assigns."""
+        if assigns:
+            self._assigning.add(id(layer.spec))
+        for variable in variables:
+            first = self._holders.setdefault(variable, layer)
+            if first.spec is not layer.spec and self._assigning & {id(first.spec), id(layer.spec)}:
+                raise UnsupportedError(
+                    f"it shares a variable with {first.path}, and one of them assigns variables; "
+                    "compile a tf.function that calls the whole model"
+                )
 
     @property
     def refusals(self) -> list[Refusal]:
@@ -134,6 +148,7 @@ class Session:
                 connect(layer.path, steps.inputs, args[0], layer.mask)
             return self.run(layer.b, steps.outputs, {})
         note_settings(layer)
+        self.note_variables(layer, (tensor for _, tensor in spec.weights), assigns=False)
         try:
             if converter := find_converter(spec):
                 return self._apply(converter, layer, args, kwargs)

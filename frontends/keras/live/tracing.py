@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 from irgraph.dependencies import require
@@ -20,6 +20,7 @@ from irgraph.frontends.keras.model.trees import leaves, map_shapes, rebuilt, sub
 from irgraph.frontends.tensorflow.live.reading import open_function
 from irgraph.frontends.tensorflow.model.records import Stored
 from irgraph.frontends.tensorflow.walk.lifting import lift, lift_with_types
+from irgraph.frontends.tensorflow.walk.versions import WRITE
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.types import TensorType
 from irgraph.options import LoadOptions, ShapeSpec
@@ -45,6 +46,8 @@ def trace_layer(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     if depends_on_training(code):
         lose(layer, _TRACED)
     function = call.trace()
+    held = [*(tensor for _, tensor in spec.weights), *(id(v.handle) for v in function.variables)]
+    layer.session.note_variables(layer, held, _assigns(function))
     try:
         model = open_function(function, _known_weights(layer))
         graph = lift_with_types(model, [value.type for value in call.inputs], layer.b.graph)
@@ -52,6 +55,12 @@ def trace_layer(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         causes = "; ".join(f"{node}: {reason}" for node, reason in error.refusals) or error
         raise UnsupportedError(f"it was traced, but in its code {causes}") from error
     return call.results(_splice(graph, call.inputs, layer))
+
+
+def _assigns(function: Any) -> bool:
+    graph = function.graph.as_graph_def()
+    nodes = chain(graph.node, *(each.node_def for each in graph.library.function))
+    return any(WRITE.fullmatch(node.op) for node in nodes)
 
 
 class _Call:
