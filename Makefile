@@ -7,8 +7,8 @@ SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 HUB = $(VENV)/keras-hub
 HUB_PYTHON = PYTHONPATH=$(abspath $(HUB)) $(BIN)/python
 
-.PHONY: test-keras-hub test-keras-hub-backbones benchmark-keras-hub sweep
-.PHONY: demo test lint releases other-runtimes oldest
+.PHONY: demo test lint sweep releases other-runtimes oldest
+.PHONY: test-keras-hub test-keras-hub-backbones benchmark-keras-hub
 
 demo: $(VENV)/.demo
 	-$(BIN)/irgraph runtime install caffe2

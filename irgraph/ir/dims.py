@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import accumulate
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar, cast
 
 from irgraph.errors import IRError
 from irgraph.ir.size_algebras import Interval, Intervals, Symbols
@@ -446,6 +446,4 @@ class _Substitution:
 
 def typical(size: Dim) -> int:
     """A guess at a size, for choices that affect speed and memory but never results."""
-    guess = substitute(size, dict.fromkeys(symbols(size), _TYPICAL_SIZE))
-    assert isinstance(guess, int)
-    return guess
+    return cast(int, substitute(size, dict.fromkeys(symbols(size), _TYPICAL_SIZE)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from irgraph.ir.types import DType
-from irgraph.ops.elementwise import Binary
+from irgraph.ops.binary import Binary
 
 
 class Bitwise(Binary, abstract=True):

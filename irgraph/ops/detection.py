@@ -12,8 +12,8 @@ from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.op import Env, Op
 from irgraph.ir.types import Array, DType, TensorType
+from irgraph.ops.binary import And, Or
 from irgraph.ops.constants import Range
-from irgraph.ops.elementwise import And, Or
 from irgraph.ops.indexing import Gather, GatherElements, NonZero
 from irgraph.ops.reductions import ArgMax, ReduceMax, TopK
 from irgraph.records import record

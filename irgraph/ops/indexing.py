@@ -13,8 +13,8 @@ from irgraph.ir.axes import Permutation
 from irgraph.ir.dims import Dim
 from irgraph.ir.op import Env, Move, Op
 from irgraph.ir.types import Array, DType, TensorType
+from irgraph.ops.binary import Add, And, Binary, LessEqual, Maximum, Minimum, Mul
 from irgraph.ops.constants import Range
-from irgraph.ops.elementwise import Add, And, Binary, LessEqual, Maximum, Minimum, Mul
 from irgraph.ops.reductions import TopK
 from irgraph.records import record
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Self
 from irgraph.ir.axes import Permutation
 from irgraph.ir.op import Move, Op
 from irgraph.ir.types import TensorType
-from irgraph.ops.elementwise import Pow, Sqrt
+from irgraph.ops.binary import Pow
+from irgraph.ops.elementwise import Sqrt
 from irgraph.ops.linear import check_vector
 from irgraph.ops.reductions import ReduceMean
 from irgraph.ops.windows import Spatial

@@ -15,7 +15,7 @@ from irgraph.frontends.tensorflow.model.nodes import TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import Signature, Stored, TFModel
 from irgraph.frontends.tensorflow.scopes.scope import DEAD, Failed, Item, Scope, Walk
 from irgraph.frontends.tensorflow.walk.assignments import without_assignments
-from irgraph.frontends.tensorflow.walk.candidates import data_entries, likely_outputs
+from irgraph.frontends.tensorflow.walk.candidates import Outputs, data_entries, likely_outputs
 from irgraph.frontends.tensorflow.walk.fixed_constants import fixed_constants
 from irgraph.frontends.tensorflow.walk.lookup import Place, find_tensor
 from irgraph.frontends.tensorflow.walk.placeholders import (
@@ -87,6 +87,7 @@ class Lifting:
         """The inputs that the outputs need, and that the user did not name."""
         self.problems: list[IRGraphError] = []
         """What is wrong with those. It waits, so that one error can tell everything."""
+        self._likely: Outputs | None = None
         self._keys = {tensor: key for key, tensor in self.signature.inputs.items()}
         self.inputs = list(map(self._find_input, options.inputs))
         consts = list(map(self._find_input, options.consts))
@@ -124,7 +125,7 @@ class Lifting:
                 "or compile the loaded object from Python"
             )
         cuts = [place.tensor.node for place in self.inputs if place.scope is self.root]
-        likely = likely_outputs(self.model.graph, cuts)
+        likely = self._likely = self._likely or likely_outputs(self.model.graph, cuts)
         if not likely.are_certain:
             raise ModelError(self._ask_for_outputs(likely.tensors))
         return [Place(str(tensor), self.root, tensor) for tensor in likely.tensors]
