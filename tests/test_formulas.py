@@ -49,7 +49,8 @@ OF_TF_KERAS = cases.lines("""
     tf.compat.v1.image.resize_bicubic(m, (5, 4), True); tf.range(1, tf.shape(s)[1], 2)
     tf.reverse_sequence(x, i[:, 0], 1); tf.norm(x, axis=1); tf.signal.frame(x, 3, 2)
     tf.tensor_scatter_nd_update(x[0], [[3], [1]], y[0, :2]); tf.scatter_nd(i[:, :1], x, (7, 5, 6))
-    tf.linalg.diag(x); tf.slice(s, [0, 1, 2], [-1, 3, -1])
+    tf.linalg.diag(x); tf.slice(s, [0, 1, 2], [-1, 3, -1]); tf.boolean_mask(x, i > 1)
+    tf.unique(i[0])
 """)
 OF_KERAS = cases.lines("""
     ops.cumprod(s, 1); ops.any(x > 1, 2); ops.all(x > -1, 2); ops.argmax(x, 1); ops.var(s, 1)
@@ -64,19 +65,23 @@ OF_KERAS = cases.lines("""
     ops.adaptive_average_pool(f, (3, 4)); ops.image.extract_patches(m, (3, 2))
     ops.image.extract_patches(m, 3, 2, padding="same"); ops.image.resize(m, (5, 4), "bicubic")
     ops.image.rgb_to_hsv(m); ops.image.hsv_to_rgb(m); ops.softmax(x, (1, 2))
+    ops.bincount(i[0]); ops.nonzero(x > 0)
     ops.dot_product_attention(m, m * 2, m + 1, is_causal=True)
     keras.layers.MelSpectrogram(8, 2, num_mel_bins=3, power_to_db=False)(ops.reshape(x, (-1, 30)))
 """)
-# Keras files hold a subscript as it was typed, and no size that depends on data.
-TENSORFLOW_ONLY = {"reshape", "strided_key", "true_positions"}
+# Keras files hold a subscript as it was typed, and none of the ops that need the others.
+TENSORFLOW_ONLY = {"inverse_permutation", "reshape", "row_ids", "strided_key", "true_positions"}
+# Keras has no counterpart of the first two. Random numbers and strings need other comparisons.
+TESTED_APART = ("quantization", "detection", "sampling", "text")
+# Only text layers reach these from Keras, in keras/test_text_and_selection.py.
+OF_TABLES_AND_RAGGED_ROWS = {"look_up", "places_in_rows", "row_splits", "segment_sizes"}
 
 
 def public_formulas():
     modules = [
         import_module(f"{formulas.__name__}.{found.name}")
         for found in pkgutil.iter_modules(formulas.__path__)
-        if found.name
-        != "quantization"  # Keras has none of these; TensorFlow shares them with TFLite.
+        if found.name not in TESTED_APART
     ]
     return {
         function.__code__: name
@@ -107,13 +112,19 @@ def test_every_formula_through_both_frontends(tmp_path):
         both_ways(keras, OF_KERAS, tmp_path),
     ]
     by_keras, by_tensorflow = (set().union(*codes) for codes in zip(*runs, strict=True))
+
+    def only_in_tensorflow(x):
+        order = tf.math.top_k(x[0, :, 0], tf.shape(x)[1]).indices
+        rows = tf.RaggedTensor.from_row_lengths(x[0, 0], [1, 0, 2])
+        return tf.where(x > 0), tf.math.invert_permutation(order), rows.to_tensor()
+
     with cProfile.Profile() as profile:
-        traced = trace(lambda x: tf.where(x > 0), ["n,t,3"], free=True)
+        traced = trace(only_in_tensorflow, ["n,t,3"], free=True)
         check_targets(traced.graph_def, traced.samples, without=REAL_RUNTIMES, **traced.options)
     by_tensorflow |= {entry.code for entry in profile.getstats()}
     functions = public_formulas()
     missed = {name for code, name in functions.items() if code not in by_keras}
-    assert missed - {"emitting"} == TENSORFLOW_ONLY
+    assert missed - {"emitting"} - OF_TABLES_AND_RAGGED_ROWS == TENSORFLOW_ONLY
     assert {functions.get(code) for code in by_tensorflow} >= TENSORFLOW_ONLY
 
 

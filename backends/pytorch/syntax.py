@@ -74,6 +74,9 @@ def wrapped(line: str, depth: int) -> list[str]:
     start, end = (spans[0] if line.startswith("def ") else spans[-1]) if spans else (_WIDTH, 0)
     head_fits = len(indent) + start < _WIDTH
     if assignment := re.fullmatch(r"(return |.+? = )(.*)", line):
+        if len(indent + assignment[1]) >= _WIDTH and ", " in assignment[1]:
+            *targets, _ = _broken("(", assignment[1].removesuffix(" = "), ")", depth)
+            return [*targets, *_broken(") = (", assignment[2], ")", depth)]
         if not (head_fits and is_primary(assignment[2])):
             return _broken(f"{assignment[1]}(", assignment[2], ")", depth)
     elif not line.endswith(":"):

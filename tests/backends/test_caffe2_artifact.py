@@ -106,7 +106,7 @@ def test_weights_beyond_the_limit_are_refused_unread():
     ("dtype", "build", "reason"),
     [
         (DType.U32, lambda b, x: b.cast(x, DType.F32), "cannot compute with uint32"),
-        (DType.F64, lambda b, x: b.emit(ops.TopK(x, 1)), "no top_k operator for float64"),
+        (DType.F64, lambda b, x: b.emit(ops.TopK(x, 1)), "cannot compute top_k in float64"),
     ],
 )
 def test_refusals_give_their_reason(dtype, build, reason):

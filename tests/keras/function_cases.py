@@ -44,6 +44,10 @@ def lines(text):
 
 
 KERAS_OPS = {
+    "selections": lines("""
+        ops.bincount(i[0]); ops.nonzero(x > 0); ops.segment_prod(x[0], i[0], 6)
+        ops.segment_max(x[0], i[0], 6); ops.segment_min(x[0], i[0], 6)
+    """),
     "operators": lines("""
         x + y; 2 - x; x * w(6); x / p; p ** x; x ** 2; -x; abs(x); x // p; x % p; i + 1; i / 2
         i * 0.5; (i - 3) // 2; (i - 3) % 2; x[:, :, 0] + i; x < y; x <= 0.5; x > y; x >= y
@@ -164,6 +168,10 @@ KERAS_OPS = {
 }
 
 TENSORFLOW = {
+    "selections": [
+        *lines("tf.boolean_mask(x, i > 1); tf.unique(i[0])"),
+        *each("tf.math.unsorted_segment_F(x[0], i[0], 6)", "max min prod"),
+    ],
     "rarities": [
         *each("tf.math.F(tf.round(x), p)", "xdivy xlogy xlog1py multiply_no_nan"),
         *lines("""

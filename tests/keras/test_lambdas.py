@@ -238,7 +238,6 @@ PYTHON_2 = "YwEAAAABAAAAAgAAAEMAAABzCAAAAHwAAGQBABVTKAIAAABOaQIAAAA="
         (dumped("lambda x: 3"), "other than tensors"),
         (dumped("lambda x: x.numpy()"), "the attribute numpy"),
         (dumped("lambda x: np.sqrt(x)"), "computed from the data"),
-        (dumped("lambda x: x[x > 0]"), "boolean selection"),
         (dumped("lambda x: K.sum(x, keepdims='no')"), "K.sum cannot take these arguments"),
         (dumped("a = b = [1]; a += [2]; return x * len(b)"), "in place"),
         (dumped("n = 9; return x * n ** n ** n ** n"), "cannot take"),

@@ -107,6 +107,24 @@ def test_const_gives_a_lambda_its_globals(tmp_path):
         irgraph.load(path, consts={"SCALE": 2.5, "WIDTH": 2, "HEIGHT": 1})
 
 
+def test_recorded_samplers_have_tensorflows_distributions():
+    x = tf_keras.Input([4])
+    draws = [
+        tf.random.normal(tf.shape(x), 1.0, 2.0),
+        tf.random.truncated_normal(tf.shape(x), -1.0, 0.5),
+        tf.random.uniform(tf.shape(x), 2.0, 5.0),
+        tf.random.categorical(x, 3),
+    ]
+    model, logits = tf_keras.Model(x, draws), np.tile(np.float32([0, 2, -1, 1]), (20_000, 1))
+    levels = np.linspace(0.05, 0.95, 7)
+    for found, wanted in zip(
+        irgraph.compile(model, "onnx").run(logits), model(logits), strict=True
+    ):
+        np.testing.assert_allclose(
+            np.quantile(found, levels), np.quantile(wanted, levels), atol=0.1
+        )
+
+
 def test_a_lambda_may_sample(tmp_path):
     x = tf_keras.Input([4])
     noisy = lambda x: x + K.random_normal(K.shape(x), stddev=0.5)  # noqa: E731

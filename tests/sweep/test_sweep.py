@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 
 import pytest
 
@@ -75,8 +76,11 @@ def test_no_function_of_keras_escapes(monkeypatch):
         calls = [text for text, owner in keras_functions.CALLS.items() if owner is package]
         irgraph.load(build(package, recorded, calls))
     # No model records a function of the Keras 2 backend, or one that takes only shapes.
+    # Random numbers have no edge values to compare; their distributions have a test of their own.
     recordable = {
-        name: function for name, function in FUNCTIONS.items() if name.startswith(("ops.", "tf."))
+        name: function
+        for name, function in FUNCTIONS.items()
+        if name.startswith(("ops.", "tf.")) and not re.search("random|truncated_normal", name)
     }
     missed = {
         name for name, function in recordable.items() if function.implementation not in reached

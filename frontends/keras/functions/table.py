@@ -30,7 +30,8 @@ _SPELLING = re.compile(r"([\w.]+)(?:\(([^)]*)\))?")
 _SUBMODULE = re.compile(r"^(ops|tf)\.(?:math|nn|numpy|linalg)\.")
 # What these take by keyword, or before a `name`, means the same in TensorFlow 1 and 2.
 _AS_IN_VERSION_2 = re.compile(
-    r"^tf\.compat\.(?:v2|v1(?=\.(?:nn\.|math\.)?(?:shape|transpose|squeeze|gather|gather_nd|pad"
+    r"^tf\.compat\.(?:v2|v1(?=\.(?:nn\.|math\.)?(?:boolean_mask|shape|transpose|squeeze|gather"
+    r"|gather_nd|pad"
     r"|expand_dims|softmax|reduce_\w+|norm|size|scalar_mul|depth_to_space|space_to_depth"
     r"|ones_like|zeros_like|to_float|to_int32)$))"
 )
