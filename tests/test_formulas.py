@@ -130,7 +130,7 @@ def test_every_formula_through_both_frontends(tmp_path):
 
 def test_a_converter_of_tensorflow_ops_leaves_keras_models_alone(tmp_path, monkeypatch):
     model = build(keras, recorded, ['ops.einsum("btc,bkc->bkt", s, x)'])
-    monkeypatch.setattr(converters, "_CONVERTERS", dict(converters._converters()))
+    monkeypatch.setattr(converters, "_CONVERTERS", {})
     irgraph.tf_op("Einsum")(lambda op, b, *inputs: pytest.fail("it is no TensorFlow node"))
     check_targets(save(model, tmp_path / "model.keras"), samples_of(model), without=REAL_RUNTIMES)
 

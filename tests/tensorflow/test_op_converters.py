@@ -1,7 +1,9 @@
 """The converter API, its refusals, and the ops that need an oracle other than a plain run."""
 
 import itertools
+import pkgutil
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -171,7 +173,7 @@ def test_only_the_size_that_comes_from_data_is_bound():
 
 @pytest.fixture
 def _own_table(monkeypatch):
-    monkeypatch.setattr(converters, "_CONVERTERS", dict(converters._converters()))
+    monkeypatch.setattr(converters, "_CONVERTERS", {})
 
 
 @pytest.mark.usefixtures("_own_table")
@@ -277,3 +279,10 @@ def test_strided_slice_with_free_bounds_for_every_small_case(step):
         data = np.arange(size, dtype=np.float32)
         (found,) = irgraph.evaluate(graph, data, np.zeros(start + 8), np.zeros(stop + 8))
         np.testing.assert_array_equal(found, data[start:stop:step])
+
+
+def test_every_module_of_converters_can_be_found():
+    package = import_module("irgraph.frontends.tensorflow.ops")
+    assert {found.name for found in pkgutil.iter_modules(package.__path__)} == {
+        *converters._MODULES
+    }

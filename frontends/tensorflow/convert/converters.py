@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib import import_module
@@ -14,16 +13,25 @@ from irgraph.frontends.common.errors import blaming_the_model
 from irgraph.frontends.tensorflow.convert.operation import Complex, FloatBits, TFOp
 from irgraph.frontends.tensorflow.model.nodes import TFNode
 from irgraph.ir.graph import Value
+from irgraph.ir.op import is_built_in
 from irgraph.transform.builder import Builder
 
 Result: TypeAlias = Value | Complex | FloatBits
 Converter: TypeAlias = Callable[..., Result | Sequence[Result]]
 _ConverterT = TypeVar("_ConverterT", bound=Converter)
 
-_CONVERTERS: dict[tuple[str, bool], Converter] = {}
+_Table: TypeAlias = dict[tuple[str, bool], Converter]
 """By the op's name, and whether some input is complex."""
+_BUILT_IN: _Table = {}
+_CONVERTERS: _Table = {}
+"""The user's, which come first."""
 
-_BUILT_IN = "irgraph.frontends.tensorflow.ops"
+# They are imported in this order until the op is found, so the commonest come first.
+_MODULES = (
+    *("arithmetic", "windows", "normalization", "linear", "shapes", "movement", "reductions"),
+    *("indexing", "images", "cells", "quantization", "sampling", "segments", "detection", "bits"),
+    *("signal", "complex_numbers", "diagonals", "sparse", "ragged", "strings"),
+)
 
 
 def tf_op(*names: str, complex: bool = False) -> Callable[[_ConverterT], _ConverterT]:
@@ -41,7 +49,8 @@ def tf_op(*names: str, complex: bool = False) -> Callable[[_ConverterT], _Conver
         raise UsageError('tf_op takes the names of ops, as in @tf_op("Relu")')
 
     def register(converter: _ConverterT) -> _ConverterT:
-        _converters().update({(name, complex): converter for name in names})
+        table = _BUILT_IN if is_built_in(getattr(converter, "func", converter)) else _CONVERTERS
+        table.update({(name, complex): converter for name in names})
         return converter
 
     return register
@@ -49,15 +58,16 @@ def tf_op(*names: str, complex: bool = False) -> Callable[[_ConverterT], _Conver
 
 def supported_ops(complex: bool | None = None) -> list[str]:
     """The ops that have a converter, in order: all, or those for complex or for real inputs."""
-    return sorted({name for name, kind in _converters() if complex in (None, kind)})
+    _find("", False)
+    return sorted({name for name, kind in _BUILT_IN | _CONVERTERS if complex in (None, kind)})
 
 
 def is_supported(op: str) -> bool:
-    return (op, False) in _converters() or (op, True) in _converters()
+    return _find(op, False) is not None or _find(op, True) is not None
 
 
 def find_converter(op: str, complex: bool = False) -> Converter:
-    converter = _converters().get((op, complex))
+    converter = _find(op, complex)
     if converter is not None:
         return converter
     if is_supported(op):
@@ -101,8 +111,8 @@ def _parameter_names(converter: Converter, count: int) -> list[tuple[int, str]] 
     return [(place, name) for name, place in arguments.items() if isinstance(place, int)]
 
 
-def _converters() -> dict[tuple[str, bool], Converter]:
-    # The built-in ones register on first use, and so always before a user's.
-    if not _CONVERTERS and _BUILT_IN not in sys.modules:
-        import_module(_BUILT_IN)
-    return _CONVERTERS
+def _find(op: str, complex: bool) -> Converter | None:
+    key, modules = (op, complex), iter(_MODULES)
+    while key not in _BUILT_IN and key not in _CONVERTERS and (module := next(modules, None)):
+        import_module(f"irgraph.frontends.tensorflow.ops.{module}")
+    return _CONVERTERS.get(key) or _BUILT_IN.get(key)
