@@ -59,9 +59,4 @@ def _per_channel(b: Builder, x: Value, scale: float, shift: float) -> Value:
     return b.emit(conv)
 
 
-def _expose_sigmoid(op: ops.Swish, b: Rewriter) -> Value | None:
-    """IDEEP's Sigmoid is several times faster than Swish on the CPU."""
-    return op.decompose(b) if op.x.rank == 4 and op.x.dtype is DType.F32 else None
-
-
-IDEEP_RULES: tuple[RuleFunction, ...] = (_even_out_pads, _bound_by_convolutions, _expose_sigmoid)
+IDEEP_RULES: tuple[RuleFunction, ...] = (_even_out_pads, _bound_by_convolutions)
