@@ -1,4 +1,8 @@
-"""Exact rewrites that save work, and that runtimes do not find by themselves."""
+"""Exact rewrites that save work, and that runtimes do not find by themselves.
+
+Sibling 1x1 convolutions and attention's three projections stay apart: splitting a merged result
+costs as much as the merge saves, and takes tensors out of ONNX Runtime's blocked layout.
+"""
 
 from irgraph import Pass
 from irgraph.passes.speed.channels import AlignChannels
