@@ -143,7 +143,14 @@ function pick(picked) {
   }
   Object.assign(state, { picked, selected: box });
   describe(box, picked);
-  history.replaceState(null, "", addressOf(state.stage, picked));
+  // Browsers ignore changes of address beyond about ten a second, which a held arrow key exceeds.
+  state.addressTimer ||= setTimeout(writeAddress, 150);
+}
+
+function writeAddress() {
+  clearTimeout(state.addressTimer);
+  state.addressTimer = 0;
+  history.replaceState(null, "", addressOf(state.stage, state.picked));
 }
 
 function describe(box, picked) {
@@ -263,5 +270,6 @@ canvas.addEventListener("pointermove", (event) => {
 });
 addEventListener("keydown", onKey);
 addEventListener("resize", () => pan(0, 0));
+addEventListener("blur", writeAddress);
 addEventListener("hashchange", openAddress);
 openAddress();

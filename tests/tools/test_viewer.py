@@ -115,6 +115,7 @@ def test_a_layer_is_followed_through_every_pass_and_back(cli, tmp_path):
         while (!get("next").disabled) press("ArrowRight");
         type("block_13_pad");
         seen.folded = [texts("#results li"), selection(), get("absorbed").textContent];
+        dispatchEvent(new Event("blur"));  // As on a click into the address bar.
         seen.address = [location.hash, get("stage").value];
         """,
     )
