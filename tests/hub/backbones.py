@@ -38,8 +38,10 @@ def test_backbone(family, tmp_path, cli):
         return
     samples, graph = samples_for(model), irgraph.load(path)
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    # Keras numbers an unnamed input afresh each time that it builds the model.
+    names = [each.name for each in session.get_inputs()]
     runs = {
-        "onnx": lambda *x: session.run(None, dict(zip(graph.input_names, x, strict=True))),
+        "onnx": lambda *x: session.run(None, dict(zip(names, x, strict=True))),
         "opset 23": irgraph.compile(graph, "onnx", opset=23).run,
         "pytorch": irgraph.compile(graph, "pytorch").run,
     }
