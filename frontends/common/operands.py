@@ -81,3 +81,11 @@ class OperandReader:
             raise ModelError(f"the input {name} must hold integers, not {value.dtype}")
         if not isinstance(count, int) or count > MAX_LISTED:
             raise UnsupportedError(f"the input {name} must be a short list, not {value.type}")
+
+
+def read_pairs(op: OperandReader, table: Value, count: int) -> tuple[tuple[Dim, Dim], ...]:
+    """An input with a (before, after) row for each of `count` axes."""
+    if table.shape != (count, 2):
+        raise ModelError(f"the borders must have the shape [{count}, 2], not {list(table.shape)}")
+    sizes = op.sizes(table)
+    return tuple(zip(sizes[::2], sizes[1::2], strict=True))

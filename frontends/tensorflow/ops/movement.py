@@ -7,10 +7,9 @@ import numpy as np
 from irgraph import ops
 from irgraph.errors import ModelError
 from irgraph.formulas import indexing, movement
-from irgraph.frontends.common.operands import MAX_LISTED
+from irgraph.frontends.common.operands import MAX_LISTED, read_pairs
 from irgraph.frontends.tensorflow.convert.converters import tf_op
 from irgraph.frontends.tensorflow.convert.operation import TFOp
-from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.transform.builder import Builder
 
@@ -85,14 +84,6 @@ def update_slice(op: TFOp, b: Builder, x: Value, update: Value, indices: Value) 
 @tf_op("Tile")
 def tile(op: TFOp, b: Builder, x: Value, multiples: Value) -> Value:
     return movement.tile(b, x, op.sizes(multiples))
-
-
-def read_pairs(op: TFOp, table: Value, count: int) -> tuple[tuple[Dim, Dim], ...]:
-    """An input with a (before, after) row for each of `count` axes."""
-    if table.shape != (count, 2):
-        raise ModelError(f"the borders must have the shape [{count}, 2], not {list(table.shape)}")
-    sizes = op.sizes(table)
-    return tuple(zip(sizes[::2], sizes[1::2], strict=True))
 
 
 @tf_op("Pad", "PadV2")

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from irgraph import ops
-from irgraph.errors import ModelError
 from irgraph.formulas import movement
+from irgraph.frontends.common.operands import read_pairs
 from irgraph.frontends.tflite.convert.converters import Levels, converts, moves
 from irgraph.frontends.tflite.convert.operation import LiteOp
-from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
 from irgraph.ir.types import broadcast_shapes
 from irgraph.transform.builder import Builder
@@ -117,22 +116,15 @@ def tile(op: LiteOp, b: Builder, x: Value, multiples: Value) -> Value:
     return movement.tile(b, x, op.sizes(multiples))
 
 
-def _pairs(op: LiteOp, table: Value, count: int) -> tuple[tuple[Dim, Dim], ...]:
-    if table.shape != (count, 2):
-        raise ModelError(f"the borders must have the shape [{count}, 2], not {list(table.shape)}")
-    sizes = op.sizes(table)
-    return tuple(zip(sizes[::2], sizes[1::2], strict=True))
-
-
 @moves("PAD", "PADV2")
 def pad(op: LiteOp, b: Builder, x: Value, paddings: Value, fill: Value | None = None) -> Value:
-    widths = dict(enumerate(_pairs(op, paddings, x.rank)))
+    widths = dict(enumerate(read_pairs(op, paddings, x.rank)))
     return movement.pad_with(b, x, widths, b.reshape(fill, ())) if fill else b.pad(x, widths)
 
 
 @moves("MIRROR_PAD")
 def mirror_pad(op: LiteOp, b: Builder, x: Value, paddings: Value) -> Value:
-    return b.pad(x, dict(enumerate(_pairs(op, paddings, x.rank))), op.choice("mode", _MIRRORS))
+    return b.pad(x, dict(enumerate(read_pairs(op, paddings, x.rank))), op.choice("mode", _MIRRORS))
 
 
 @moves("REVERSE_V2")
@@ -149,7 +141,7 @@ def reverse_sequence(op: LiteOp, b: Builder, x: Value, lengths: Value) -> Value:
 def batch_blocks(op: LiteOp, b: Builder, x: Value, block_shape: Value, borders: Value) -> Value:
     kind = ops.SpaceToBatch if op.type.startswith("SPACE") else ops.BatchToSpace
     blocks = op.integers(block_shape)
-    return b.emit(kind(x, blocks, _pairs(op, borders, len(blocks))))
+    return b.emit(kind(x, blocks, read_pairs(op, borders, len(blocks))))
 
 
 @moves("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
