@@ -134,3 +134,9 @@ def test_a_compilation_loads_only_its_own_stages(tmp_path):
     ours = ("backends.caffe2", "backends.pytorch", "frontends.tensorflow", "text.parser", "porting")
     slow = {"onnx", "google.protobuf", "networkx", "rich", "pydantic", "importlib.metadata"}
     assert not loaded & {*slow, *(f"irgraph.{name}" for name in ours)}
+
+
+def test_text_is_parsed_as_a_programs_first_call():
+    script = "import irgraph; print(*irgraph.parse('graph(%x: f32[2]) { %y = exp(%x) return %y }'))"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.startswith("exp -> f32[2]"), done.stderr

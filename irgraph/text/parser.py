@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple
 
+import irgraph.ops  # noqa: F401  (it fills OPS)
 from irgraph.errors import IRGraphError, ParseError, did_you_mean
 from irgraph.ir import dims
 from irgraph.ir.dims import FreeSize
