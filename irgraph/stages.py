@@ -83,6 +83,10 @@ class Frontend(ABC):
         """Ever narrower cuts of a model that still hold all its layers with weights."""
         return ()
 
+    def _load_with_gaps(self, model: Any, options: LoadOptions) -> Graph | None:
+        """The layers with weights, and a `Gap` for whatever between them cannot be compiled."""
+        return None
+
     def reference(self, model: Any, options: LoadOptions, graph: Graph) -> Reference | None:
         """The source of `graph` on its own framework, if that is here and can open it safely."""
         return None

@@ -42,6 +42,12 @@ class KerasFrontend(Frontend):
         source = _read(model, options, need_weights=False)
         return describe(source, options, _trace) if source else super().describe(model, options)
 
+    def _load_with_gaps(self, model: Any, options: LoadOptions) -> Graph | None:
+        from irgraph.frontends.keras.convert.gaps import lift_with_gaps
+
+        source = _read(model, options, need_weights=True)
+        return lift_with_gaps(source, options, _trace) if source else None
+
     def files(self, path: Path) -> Iterable[Path]:
         """The shards beside their map, as Keras names them."""
         stem, is_map, _ = path.name.partition(".weights.json")

@@ -65,6 +65,11 @@ class TensorFlowFrontend(Frontend):
         with errors_at(model if isinstance(model, Path) else None):
             return weighted_parts(_open(model, options), options)
 
+    def _load_with_gaps(self, model: Any, options: LoadOptions) -> Graph:
+        from irgraph.frontends.tensorflow.walk.gaps import lift_with_gaps
+
+        return lift_with_gaps(_open(model, options), options)
+
     def files(self, path: Path) -> Iterable[Path]:
         return files_of(path)
 

@@ -25,3 +25,7 @@ class PortError(IRGraphError):
         if len(lines) > _MOST_LINES:
             lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES} more"]
         return cls("\n".join([f"{heading}:", *(f"  {line}" for line in lines), hint]).rstrip())
+
+
+class AmbiguousOrderError(PortError):
+    """The order of some tensor cannot be told, and no rule gives it."""

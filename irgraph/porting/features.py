@@ -15,6 +15,7 @@ from irgraph import ops
 from irgraph.ir.axes import channels_first, channels_last
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.types import Array
+from irgraph.ops.gap import Gap
 from irgraph.transform.labelling import order_following_operands
 
 _PER_FEATURE = (ops.Unary, ops.BatchNorm, ops.LayerNorm, ops.PRelu, ops.Softmax, ops.LogSoftmax)
@@ -29,6 +30,8 @@ class FeatureOrders:
     """What comes from a convolution or a pool, and still has its axes."""
     tokens: set[Value] = field(default_factory=set)
     """Images after a layer that needs the channels last, which may or may not be moved back."""
+    after_gaps: set[Value] = field(default_factory=set)
+    """Images that unknown code has made, so that their axes may be in any order."""
     shuffles: dict[Value, Array] = field(default_factory=dict)
     """For each place on the last axis there, the place in the source."""
     uncertain: set[Value] = field(default_factory=set)
@@ -45,10 +48,14 @@ class FeatureOrders:
         op, result = node.op, node.result
         followed = [op.x] if isinstance(op, ops.Transpose) else order_following_operands(node)
         is_positionwise = isinstance(op, ops.Dense | ops.LayerNorm)
-        if isinstance(op, ops.Spatial) or not self.images.isdisjoint(followed or ()):
+        if isinstance(op, Gap):
+            self._bridge(op.values, result)
+        elif isinstance(op, ops.Spatial) or not self.images.isdisjoint(followed or ()):
             self.images.add(result)
             if followed and self.tokens.issuperset(self.images.intersection(followed)):
                 self.tokens.add(result)
+            if not self.after_gaps.isdisjoint(followed or ()):
+                self.after_gaps.add(result)
         elif is_positionwise and op.operands[0] in self.images:
             self.images.add(result)
             self.tokens.add(result)
@@ -59,8 +66,28 @@ class FeatureOrders:
         elif not isinstance(op, _MIXING):
             self._carry(node)
 
+    def _bridge(self, values: tuple[Value, ...], result: Value) -> None:
+        """Unknown code may flatten an image, make one, or treat its features in any order."""
+        images = self.images.intersection(values)
+        is_pooled = result.rank == 2 and any(x.shape[-1] == result.shape[-1] for x in images)
+        if images and result.rank > 2:
+            self.images.add(result)
+            self.after_gaps.add(result)
+        elif not is_pooled and (images or any(map(self._is_reordered, values))):
+            self.uncertain.add(result)
+        if _is_convolved(result):
+            for flat in (value for value in values if value.rank == 2):
+                self.uncertain.update(_since_dense(flat))
+
+    def _is_reordered(self, value: Value) -> bool:
+        return value in self.shuffles or value in self.uncertain
+
     def _flatten(self, image: Value, flat: Value) -> None:
         labels = image.type.axes
+        if image in self.after_gaps:
+            if flat.shape[-1:] != image.shape[-1:]:
+                self.uncertain.add(flat)
+            return
         if flat.rank == 0 or sorted(labels) != sorted(channels_first(max(3, min(image.rank, 5)))):
             return
         if flat.rank == 2 and not all(isinstance(size, int) for size in image.shape[1:]):
@@ -92,12 +119,9 @@ class FeatureOrders:
         shuffle = _shuffle(image, 1, image.type.axes)
         if shuffle is None or len(shuffle) != flat.shape[-1]:
             return
-        chain = [flat]
-        while (node := chain[-1].node) and isinstance(node.op, _PER_FEATURE):
-            chain.append(node.op.x)
-        if chain[-1].producer(ops.Dense):
+        if chain := _since_dense(flat):
             self.shuffles.update(dict.fromkeys(chain, shuffle))
-            if any(value.user_count > 1 for value in chain):
+            if any(value.user_count > 1 or value.producer(Gap) for value in chain):
                 self.uncertain.update(chain)
 
     def _carry(self, node: Node) -> None:
@@ -135,6 +159,16 @@ class FeatureOrders:
             value.shape[-1:] in ((), (1,)) or np.array_equal(self.shuffles.get(value, ()), shuffle)
             for value in node.op.operands
         )
+
+
+def _since_dense(flat: Value) -> list[Value]:
+    """The values from a dense layer's result to this one, if the features may stay in place."""
+    chain = [flat]
+    while (node := chain[-1].node) and isinstance(node.op, (*_PER_FEATURE, Gap)):
+        if not node.op.operands:
+            break
+        chain.append(node.op.operands[0])
+    return chain if chain[-1].producer(ops.Dense) else []
 
 
 def _is_convolved(value: Value) -> bool:

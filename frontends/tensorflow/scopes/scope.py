@@ -7,10 +7,10 @@ and a tensor's name, and is resumed with the answer, so no call stack grows with
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, Final, TypeAlias, TypeVar
+from typing import Any, Final, Protocol, TypeAlias, TypeVar
 
 from irgraph.errors import ModelError, Refusal, UnsupportedError
 from irgraph.frontends.tensorflow.convert.converters import Result
@@ -73,6 +73,18 @@ def failures_among(items: Iterable[Item]) -> tuple[Failed, ...]:
     return tuple(item for item in items if isinstance(item, Failed))
 
 
+class Mender(Protocol):
+    """Lets a walk go on past what failed, by putting values in its place."""
+
+    def note_read(self, scope: Scope, tensor: TensorName, item: Item) -> None: ...
+
+    def mended_inputs(
+        self, scope: Scope, node: TFNode, inputs: Sequence[Item]
+    ) -> Sequence[Item]: ...
+
+    def mended_result(self, scope: Scope, node: TFNode, tensor: TensorName, item: Item) -> Item: ...
+
+
 @dataclass
 class Walk:
     """What all the scopes of one lifting share."""
@@ -85,6 +97,7 @@ class Walk:
     """Gives what a variable that the model assigns holds as the call begins."""
     uses_defaults: bool = False
     """Whether a placeholder that has a default is never an input."""
+    mender: Mender | None = None
     reached: set[Stored] = field(default_factory=set)
     """The stored tensors that the outputs depend on."""
     entered: dict[Scope, None] = field(default_factory=dict)

@@ -106,6 +106,8 @@ def _advance(frame: _Frame, answer: Item) -> tuple[Scope, TensorName] | None:
     """Resume a node. It asks for another tensor, or finishes and records its own."""
     scope, tensor, node, origin, steps = frame
     scope.b.origin = origin
+    if mender := scope.walk.mender:
+        mender.note_read(scope, tensor, answer)
     try:
         return steps.send(answer)
     except StopIteration as stop:
@@ -115,6 +117,8 @@ def _advance(frame: _Frame, answer: Item) -> tuple[Scope, TensorName] | None:
     except Exception:
         with errors_at(f"node {node}"), blaming_the_model("its inputs or attributes are malformed"):
             raise
+    if mender:
+        item = mender.mended_result(scope, node, tensor, item)
     if isinstance(item, Value) and item.node and item.graph is scope.b.graph and not item.name:
         item.name = f"{scope.prefix}{tensor.node}:{tensor.port}" if scope.names_values else ""
     scope.items[tensor] = item
@@ -164,7 +168,7 @@ def _compute(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
             scope.by_node[node.name] = scope.failure(node, str(error), inputs)
         except (IRError, ModelError) as error:
             # A branch need not suit the sizes of a loop's first turn, on which it is not taken.
-            if not isinstance(scope.b, BranchBuilder):
+            if not isinstance(scope.b, BranchBuilder) and not scope.walk.mender:
                 raise
             scope.by_node[node.name] = scope.failure(node, str(error), inputs)
     results: Sequence[Item] | Failed = scope.by_node[node.name]
@@ -184,6 +188,8 @@ def _results(scope: Scope, node: TFNode, inputs: Sequence[Item]) -> Sequence[Ite
         return [_constant(scope, node)]
     if node.op in VARIABLE_OPS:
         raise UnsupportedError(_missing_variable(scope))
+    if scope.walk.mender:
+        inputs = scope.walk.mender.mended_inputs(scope, node, inputs)
     if node.op.startswith("ResourceGather"):
         node, inputs = _as_gather(scope, node, inputs)
     # With batch statistics, the moving ones are passed in only to be updated.

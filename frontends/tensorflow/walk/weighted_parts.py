@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from irgraph.frontends.tensorflow.model.nodes import VARIABLE_OPS, Function, TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import TFModel
 from irgraph.frontends.tensorflow.walk.candidates import APPLIES_WEIGHTS, ancestors, descendants
 from irgraph.frontends.tensorflow.walk.placeholders import declared_type
+from irgraph.ir.dims import Dim
 from irgraph.ir.tensors import Tensor
 from irgraph.options import LoadOptions, ShapeSpec
 
@@ -90,9 +91,16 @@ def _shape(model: TFModel, layer: TFNode, data: TensorName) -> ShapeSpec | None:
         source = graph.nodes[graph.source_of(source.inputs[0]).node]
     variable = model.variables.get(source.name)
     kernel = variable.tensor if variable else source.attributes.get("value")
-    if not isinstance(kernel, Tensor) or len(kernel.shape) < 2:
+    return implied_shape(layer, kernel.shape) if isinstance(kernel, Tensor) else None
+
+
+def implied_shape(layer: TFNode, kernel: Sequence[Dim]) -> list[int | None] | None:
+    """That of the data which a convolution or a matrix product reads, from its kernel's."""
+    if len(kernel) < 2:
         return None
-    shape: list[int | None] = [None] * len(kernel.shape)
+    is_transposed = layer.attributes.get("transpose_b") or layer.attributes.get("adj_y")
+    channels = kernel[-1 if is_transposed else -2]
+    shape: list[int | None] = [None] * len(kernel)
     is_first = str(layer.attributes.get("data_format", "")).startswith("NC")
-    shape[1 if is_first else -1] = kernel.shape[-1 if layer.attributes.get("transpose_b") else -2]
+    shape[1 if is_first else -1] = channels if isinstance(channels, int) else None
     return shape

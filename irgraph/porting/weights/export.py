@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Unpack
@@ -17,7 +17,7 @@ from irgraph.loading import Source
 from irgraph.options import LoadKeywords, LoadOptions
 from irgraph.output import protecting, staged_file
 from irgraph.plugins import Plugin
-from irgraph.porting.errors import PortError
+from irgraph.porting.errors import AmbiguousOrderError, PortError
 from irgraph.porting.weights import by_graph, by_name
 from irgraph.porting.weights.entries import Entry
 from irgraph.porting.weights.flattening import doubting_flattened
@@ -53,7 +53,7 @@ def export_weights(
     write = output and writer_for(output)
     chosen = read_rules(rules_file) if rules_file else Rules()
     source = Source.open(model, plugins, options)
-    table = _tabulate(_read(source, chosen), chosen, to)
+    table = _first_table(_readings(source, chosen), chosen, to)
     if like_file:
         require_like(table.tensors, like_file)
     if output and write:
@@ -74,38 +74,55 @@ class _Contents:
     remark: str = ""
 
 
-def _read(source: Source, rules: Rules) -> _Contents:
+def _first_table(readings: Iterable[_Contents], rules: Rules, to: str) -> WeightTable:
+    """The rules may be meant for any reading. If none works, the one that got furthest is told."""
+    errors = []
+    for contents in readings:
+        try:
+            return _tabulate(contents, rules, to)
+        except PortError as error:
+            errors.append(error)
+    raise next((e for e in reversed(errors) if isinstance(e, AmbiguousOrderError)), errors[0])
+
+
+def _readings(source: Source, rules: Rules) -> Iterator[_Contents]:
+    """The whole graph. Failing that, the stored names, and then the part that compiles."""
     options = source.options
     if rules.moving_averages:
         if options.moving_averages is False:
             raise UsageError(f"{rules.origin} asks for moving averages, and the options do not")
         options.allow_only(_FOR_NAMES, "moving averages, which are read without the graph")
-        return _averaged(source, rules.origin, "moving averages are no part of a graph")
+        yield _averaged(source, rules.origin, "moving averages are no part of a graph")
+        return
     try:
-        return _Contents(by_graph.entries_of(source.lift()))
+        yield _Contents(by_graph.entries_of(source.lift()))
     except (ModelError, UnsupportedError) as error:
         why = str(error).partition("\n")[0].partition(";")[0].rstrip(":")
-        # Options that ask something of the graph cannot be met by names.
-        has_no_cut = replace(options, moving_averages=None) == LoadOptions()
-        if has_no_cut and (stored := _stored_weights(source)) is not None:
-            if options.moving_averages:
-                return _averaged(source, "the option", why)
-            is_unsaid = options.moving_averages is None and moving_averages(stored)
-            remark = f"The checkpoint also holds moving averages; {ADVICE}." if is_unsaid else ""
-            return replace(_by_names(stored, why), remark=remark)
-        if isinstance(error, UnsupportedError) and (contents := _weighted_part(source)):
-            return contents
-        raise
+        if named := _named(source, why):
+            yield named
+        if isinstance(error, UnsupportedError) and (part := _ends_cut(source) or _gapped(source)):
+            yield part
+        elif not named:
+            raise
 
 
-def _stored_weights(source: Source) -> Mapping[str, Tensor] | None:
+def _named(source: Source, why: str) -> _Contents | None:
+    options = source.options
+    # Options that ask something of the graph cannot be met by names.
+    if replace(options, moving_averages=None) != LoadOptions():
+        return None
     try:
-        return source.frontend.stored_weights(source.model)
+        stored = source.frontend.stored_weights(source.model)
     except IRGraphError:
         return None
+    if options.moving_averages:
+        return _averaged(source, "the option", why)
+    is_unsaid = options.moving_averages is None and moving_averages(stored)
+    remark = f"The checkpoint also holds moving averages; {ADVICE}." if is_unsaid else ""
+    return replace(_by_names(stored, why), remark=remark)
 
 
-def _weighted_part(source: Source) -> _Contents | None:
+def _ends_cut(source: Source) -> _Contents | None:
     """What cannot be compiled may lie before the first weight, or after the last."""
     for options in source.frontend.weighted_parts(source.model, source.options):
         try:
@@ -116,6 +133,16 @@ def _weighted_part(source: Source) -> _Contents | None:
         remark = f"The graph was read {ends}; the rest cannot be compiled, and holds no layer."
         return _Contents(by_graph.entries_of(graph), remark=remark)
     return None
+
+
+def _gapped(source: Source) -> _Contents | None:
+    try:
+        graph = source.frontend._load_with_gaps(source.model, source.options)
+        entries = graph and by_graph.entries_of(graph)
+    except IRGraphError:
+        return None
+    remark = "Parts of the graph cannot be compiled; the orders come from the rest."
+    return _Contents(entries, remark=remark) if entries else None
 
 
 def _averaged(source: Source, asker: str, why: str) -> _Contents:
@@ -175,7 +202,7 @@ def _require_no_doubt(entries: Iterable[Entry], why_no_graph: str) -> None:
     if doubts:
         heading = "the order of these tensors is ambiguous"
         hint = "Give each an `order` rule, or `skip` it, in a rules file."
-        raise PortError.listing(heading, doubts, f"{hint}\n{why_no_graph}")
+        raise AmbiguousOrderError.listing(heading, doubts, f"{hint}\n{why_no_graph}")
 
 
 def _distinct(rows: Iterable[Row]) -> tuple[Row, ...]:
