@@ -34,6 +34,7 @@ BUILT_IN = {
     "remove-dropout": "irgraph.passes.dropout:remove_dropout",
     "resolve-same-padding": "irgraph.passes.same_padding:ResolveSamePadding",
     "restore-integer-weights": "irgraph.passes.quantization:RestoreIntegerWeights",
+    "round-once": "irgraph.passes.quantization:round_once",
     "simplify": "irgraph.passes.simplification:Simplify",
     "strip-quantization": "irgraph.passes.quantization:StripQuantization",
     "swap-pointwise": "irgraph.passes.speed.pointwise:SwapPointwise",

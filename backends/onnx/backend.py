@@ -16,7 +16,7 @@ from irgraph.errors import UsageError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
 from irgraph.passes import standard_pipeline
-from irgraph.passes.quantization import PlaceQuantization, RestoreIntegerWeights
+from irgraph.passes.quantization import PlaceQuantization, RestoreIntegerWeights, round_once
 from irgraph.passes.speed import LESS_WORK, AlignChannels, FoldIntoProjections
 from irgraph.pipelines import Pipeline
 from irgraph.stages import Backend
@@ -42,6 +42,8 @@ class OnnxBackend(Backend):
     """For "int8": layers go back to float until no output has a larger error on those inputs."""
     keep_float: str | Sequence[str] = ()
     """For "int8": patterns for the names of the layers that stay in float."""
+    reference_rounding: bool = False
+    """Round as TFLite's reference kernels do, at the price of the runtime's integer kernels."""
 
     def __post_init__(self) -> None:
         if self.opset is not None and not (type(self.opset) is int and self.opset in OPSETS):
@@ -52,6 +54,8 @@ class OnnxBackend(Backend):
             raise UsageError(
                 "calibration, max_error and keep_float go only with the precision int8"
             )
+        if self.reference_rounding and self.precision != "source":
+            raise UsageError("reference_rounding goes only with the source's own precision")
         if self.precision == "int8" and self.opset == OPSETS[-1]:
             raise UsageError(f"ONNX Runtime has no int8 kernels for opset {self.opset}")
 
@@ -65,6 +69,8 @@ class OnnxBackend(Backend):
 
     def pipeline(self) -> Sequence[Pass]:
         pipeline = Pipeline(standard_pipeline(self, extra=LESS_WORK if self.optimize else ()))
+        if not self.reference_rounding:
+            pipeline = pipeline.insert(round_once, before="merge-quantization")
         if self.optimize:
             pipeline = pipeline.insert(FoldIntoProjections(), before="fold-scale-bias")
             pipeline = pipeline.insert(AlignChannels(), after="assign-layout")

@@ -105,6 +105,10 @@ def _target_keywords(
     keep_float: Annotated[
         list[str] | None, _target("--keep-float", "PATTERN", "int8: layers that stay in float.")
     ] = None,
+    reference_rounding: Annotated[
+        bool,
+        _target("--reference-rounding", None, "ONNX: round as TFLite's reference kernels do."),
+    ] = False,
     engine: Annotated[
         str | None, _target("--engine", "plain|nnpack|ideep", "Caffe2: the convolution engine.")
     ] = None,
@@ -118,7 +122,7 @@ def _target_keywords(
     if level not in (0, 1):
         raise UsageError("the optimisation level is -O0 or -O1")
     chosen = {"opset": opset, "precision": precision, "engine": engine, "fold": fold or None}
-    chosen["blocks"] = blocks or None
+    chosen |= {"blocks": blocks or None, "reference_rounding": reference_rounding or None}
     int8 = {"calibration": calibration, "max_error": max_error, "keep_float": keep_float or None}
     given = {name: value for name, value in (chosen | int8).items() if value is not None}
     return {"io_layout": io_layout, "optimize": level > 0, "passes": passes, **given}

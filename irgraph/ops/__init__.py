@@ -107,7 +107,7 @@ from irgraph.ops.movement import (
     Transpose,
 )
 from irgraph.ops.normalization import LRN, BatchNorm, GroupNorm, LayerNorm, ScaleBias
-from irgraph.ops.quantization import Dequantize, Quantize
+from irgraph.ops.quantization import Dequantize, Quantize, QuantizeMean, Requantize
 from irgraph.ops.recurrent import GRU, LSTM, RNN, Recurrent
 from irgraph.ops.reductions import (
     AlongAxis,
@@ -245,6 +245,7 @@ __all__ = [
     "Pool",
     "Pow",
     "Quantize",
+    "QuantizeMean",
     "RMSNorm",
     "Random",
     "Range",
@@ -259,6 +260,7 @@ __all__ = [
     "Relabel",
     "Relu",
     "ReplaceStrings",
+    "Requantize",
     "Reshape",
     "Resize",
     "Rotary",

@@ -11,12 +11,15 @@ from irgraph.ir.axes import Permutation
 from irgraph.ir.op import Move, Op
 from irgraph.ir.types import DType, TensorType
 from irgraph.ops.activations import Clip
-from irgraph.ops.elementwise import Round
+from irgraph.ops.elementwise import Round, Sign
 from irgraph.records import record
 
 if TYPE_CHECKING:
     from irgraph.ir.graph import Value
     from irgraph.transform.builder import Builder
+
+# In steps: more than float32 errs by at 8 bits, and less than parts two means of 2,000 levels.
+_TIE = 2.0**-12
 
 
 @record
@@ -57,6 +60,42 @@ class Quantize(_OnGrid):
         (scale, zero), limits = self._grid(b), np.iinfo(self.zero_point.dtype.numpy)
         levels = b.add(b.emit(Round(b.div(self.x, scale))), zero)
         return b.cast(b.emit(Clip(levels, limits.min, limits.max)), self.zero_point.dtype)
+
+
+@record(kw_only=True)
+class Requantize(Quantize):
+    """Quantize for an integer sum that is first moved `lean` away from zero. It counts in `unit`.
+
+    That is what rounding twice comes to. Both broadcast to x.
+    """
+
+    unit: Value
+    lean: Value
+
+    def infer(self) -> TensorType:
+        for each in (self.unit, self.lean):
+            sizes = zip(each.shape[::-1], self.x.shape[::-1], strict=False)
+            fits = each.rank <= self.x.rank and all(own in (1, full) for own, full in sizes)
+            self.require(fits and each.dtype is DType.F32, "unit and lean are floats that fit x")
+        return super().infer()
+
+    def decompose(self, b: Builder) -> Value:
+        total = b.emit(Round(b.div(self.x, self.unit)))
+        moved = b.add(total, b.mul(b.emit(Sign(total)), self.lean))
+        return b.emit(Quantize(b.mul(moved, self.unit), self.scale, self.zero_point, self.axis))
+
+    def permuted(self, perm: Permutation, move: Move) -> Self:
+        return replace(super().permuted(perm, move), unit=move(self.unit), lean=move(self.lean))
+
+
+class QuantizeMean(Quantize):
+    """Quantize for a mean of levels. Ties go away from the level 0, whatever the zero point."""
+
+    def decompose(self, b: Builder) -> Value:
+        scale, zero = self._grid(b)
+        side = b.emit(Sign(b.add(self.x, b.mul(zero, scale))))
+        moved = b.add(self.x, b.mul(side, b.mul(scale, _TIE)))
+        return b.emit(Quantize(moved, self.scale, self.zero_point, self.axis))
 
 
 class Dequantize(_OnGrid):

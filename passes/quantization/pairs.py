@@ -21,12 +21,19 @@ from irgraph import (
     Value,
     ops,
     rewrite,
+    rule,
 )
 from irgraph.passes.movement import merge_reshapes, merge_transposes
 from irgraph.passes.quantization.grids import Grid, copied_operands
 
 _SEARCHED_VALUES = 32
 _SIGN_OFFSET = 128
+
+
+@rule
+def round_once(op: ops.Requantize | ops.QuantizeMean, b: Rewriter) -> Value:
+    """Round to the nearest level as the target's integer kernels do, not as the source's did."""
+    return b.emit(ops.Quantize(op.x, op.scale, op.zero_point, op.axis))
 
 
 class MergeQuantization(RewritePass):

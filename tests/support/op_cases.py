@@ -210,6 +210,18 @@ for label, grid in {"int8": (DType.I8, False), "uint8_axis": (DType.U8, True)}.i
         lambda b, x, g=grid: ops.Dequantize(x, *_grid(b, *g)),
         f"{grid[0]}[n,3,5] 0:120",
     )
+case("quantize_mean", lambda b, x: ops.QuantizeMean(x, *_grid(b, DType.I8, False)), "f32[n,3,5]")
+case(
+    "requantize",
+    lambda b, x: ops.Requantize(
+        x,
+        *_grid(b, DType.I8, False),
+        # So fine that ONNX, which rounds once, agrees. tests/tflite has the sums that tip.
+        unit=b.constant([3.1e-6, 1.7e-6, 5.9e-6, 2.3e-6, 1.1e-6], DType.F32),
+        lean=b.constant(0.7, DType.F32),
+    ),
+    "f32[n,3,5]",
+)
 
 # Convolution and pooling.
 

@@ -24,20 +24,18 @@ def test_corpus(name):
     graph, count = irgraph.load(corpus.TFLITE / entry["model"]), len(entry["outputs"])
     assert list(graph.output_names[:count]) == entry["outputs"]
     inputs = [arrays[f"in_{index}"] for index in range(len(entry["inputs"]))]
-    # Where TFLite's own default kernels miss the recorded outputs, only verify's rule can judge.
-    own = interpreter((corpus.TFLITE / entry["model"]).read_bytes(), "AUTO")(inputs)
-    is_unsteady = (
-        entry["activation_type"] == "int8" and error(own[0], arrays["out_0"]) > entry["tolerance"]
-    )
+    path, is_int8 = corpus.TFLITE / entry["model"], entry["activation_type"] == "int8"
     for target in set(TARGETS) - {"numpy"}:
-        run = (result := irgraph.compile(corpus.TFLITE / entry["model"], target)).run
-        if is_unsteady:
-            assert "reference kernels" in result.verify(inputs).reference
-            assert target != "onnx" or error(run(inputs)[0], own[0]) <= entry["tolerance"]
-            continue
+        options = {"reference_rounding": True} if is_int8 and target == "onnx" else {}
+        run = irgraph.compile(path, target, **options).run
         pairs = [(y, arrays[f"out_{index}"]) for index, y in enumerate(run(inputs)[:count])]
         if "seq_in_0" in arrays:
             answers = calls_in_a_row(run, [[x] for x in arrays["seq_in_0"]], count)
             pairs.append((np.stack([y for y, *_ in answers]), arrays["seq_out_0"]))
         for found, expected in pairs:
             assert error(found, expected) <= entry["tolerance"], target
+    if is_int8:
+        # ONNX Runtime's integer kernels round once, like those that TFLite uses by default.
+        result, default = irgraph.compile(path, "onnx"), interpreter(path.read_bytes(), "AUTO")
+        assert error(result.run(inputs)[0], default(inputs)[0]) <= entry["tolerance"]
+        assert "reference kernels" in result.verify(inputs).reference

@@ -24,12 +24,9 @@ class Grid(NamedTuple):
     axis: int | None
 
     def dequantize(self, b: Builder, levels: Value) -> Value:
-        return b.emit(ops.Dequantize(levels, *self._constants(b, levels.dtype), self.axis))
+        return b.emit(ops.Dequantize(levels, *self.constants(b, levels.dtype), self.axis))
 
-    def quantize(self, b: Builder, x: Value, dtype: DType) -> Value:
-        return b.emit(ops.Quantize(x, *self._constants(b, dtype), self.axis))
-
-    def _constants(self, b: Builder, dtype: DType) -> tuple[Value, Value]:
+    def constants(self, b: Builder, dtype: DType) -> tuple[Value, Value]:
         return b.constant(self.scale, DType.F32), b.constant(self.zero_point, dtype)
 
 

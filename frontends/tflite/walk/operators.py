@@ -9,6 +9,7 @@ from irgraph.errors import UnsupportedError
 from irgraph.frontends.tflite.convert.converters import Converter, Levels
 from irgraph.frontends.tflite.convert.operation import Complex, LiteOp
 from irgraph.frontends.tflite.model.records import Grid, Operator, TensorInfo
+from irgraph.frontends.tflite.walk.rounding import to_levels
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
@@ -44,7 +45,9 @@ def convert(
         rows = zip(operator.outputs, *map(results, parts), strict=True)
         return [Complex(*pair) if isinstance(each.type, str) else pair[0] for each, *pair in rows]
     return [
-        grids[tensor].quantize(b, x, tensor.dtype) if tensor in grids and x.dtype.is_float else x
+        to_levels(b, x, tensor, operator, converter, grids)
+        if tensor in grids and x.dtype.is_float
+        else x
         for tensor, x in zip(operator.written, results(inputs), strict=False)
     ]
 

@@ -14,7 +14,7 @@ from tests.tflite.cases.table import (
 )
 
 
-def quantised_layer(m, op, dtype, by_channel):
+def quantised_layer(m, op, dtype, by_channel, image=IMAGE):
     wide = dtype == "int16"
     step, zero = (1e-4, 0) if wide else (0.03, 120 if dtype == "uint8" else -9)
     shape, axis, options = {
@@ -25,10 +25,10 @@ def quantised_layer(m, op, dtype, by_channel):
     }[op]
     scale = np.float32(0.002 + 0.006 * m.rng.random(shape[axis] if by_channel else 1))
     kind, offset = ("uint8", 131) if dtype == "uint8" else ("int8", 0)
-    x = m.x(*IMAGE, dtype=dtype, grid=(step, zero))
+    x = m.x(*image, dtype=dtype, grid=(step, zero))
     weights = m.w(*shape, dtype=kind, grid=(scale, offset, axis))
     levels = m.rng.integers(-5000, 5000, shape[axis]).astype(np.int64 if wide else np.int32)
-    inputs = ([2, 14, 6, 5], weights, x) if op == "TRANSPOSE_CONV" else (x, weights)
+    inputs = ([image[0], 14, 6, 5], weights, x) if op == "TRANSPOSE_CONV" else (x, weights)
     m.op(
         op, *inputs, m.const(levels, (scale * step, 0)), to=dtype, grid=(2 * step, zero), **options
     )
