@@ -223,3 +223,32 @@ def test_a_mask_value_and_padded_steps_that_mean_nothing():
     assert refusal(model, unaware).report.cause.startswith("mask")
     tagger = sequential((6, 3), layers.Masking(-1.0), layers.LSTM(4, return_sequences=True))
     assert not port(tagger, Custom(lambda m, x: m.lstm(x)[0], lstm=lstm)).problems
+
+
+@pytest.mark.parametrize(("order", "kv_heads"), [("qkv", 4), ("kvq", 4), ("qkv", 2), ("rows", 4)])
+def test_a_fused_projection_whose_heads_are_interleaved(order, kv_heads):
+    x = start = keras.Input((5, 8))
+    for _ in range(2):
+        grouped = layers.GroupQueryAttention(3, 4, kv_heads)
+        x = (layers.MultiHeadAttention(4, 3) if kv_heads == 4 else grouped)(x, x)
+    model = randomize(keras.Model(start, x))
+
+    def attend(m, x):
+        if order == "rows":
+            parts = m.qkv(x).unflatten(2, (-1, 3)).unbind(3)
+        else:
+            sizes = [12 // kv_heads if each == "q" else 3 for each in order]
+            found = m.qkv(x).unflatten(2, (kv_heads, -1)).split(sizes, 3)
+            parts = [found[order.index(each)].flatten(2) for each in "qkv"]
+        heads = (part.unflatten(2, (-1, 3)).transpose(1, 2) for part in parts)
+        mixed = F.scaled_dot_product_attention(*heads, enable_gqa=True)
+        return m.proj(mixed.transpose(1, 2).flatten(2))
+
+    def block():
+        return Custom(attend, qkv=nn.Linear(8, 12 + 6 * kv_heads), proj=nn.Linear(12, 8))
+
+    module = nn.Sequential(block(), block())
+    report = port(model, module)
+    [x] = random_inputs(model, 1)
+    assert_close([module(torch.from_numpy(x)).detach().numpy()], predict(model, [x]))
+    assert all(" of every " in name for name in report.mapping if "qkv" in name)

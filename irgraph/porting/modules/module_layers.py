@@ -63,19 +63,33 @@ class ModuleSite(Site):
     """Picks this layer's result from the module's. None if it stays inside."""
     whole: ModuleSite | None = None
     """The fused layer that this is a part of."""
+    turns: int = 1
+    """In how many pieces this part lies there, as one for each head. `observe` keeps them apart."""
 
-    def parts(self, sizes: Sequence[int]) -> list[ModuleSite]:
-        """This layer as several, each with so many of its outputs."""
-        axis = -1 if self.kind == "Linear" else 1 - len(self.shape)
+    @property
+    def output_axis(self) -> int:
+        return -1 if self.kind == "Linear" else 1 - len(self.shape)
+
+    def parts(self, sizes: Sequence[int], turns: int) -> list[ModuleSite]:
+        """This layer as several, each with so many of its outputs. They take `turns`."""
+
+        def cut(tensor: Tensor, axis: int, start: int, size: int) -> Tensor:
+            if turns == 1:
+                return tensor.narrow(axis, start, size)
+            pieces = tensor.unflatten(axis, (turns, -1))
+            return pieces.narrow(axis % tensor.ndim + 1, start // turns, size // turns)
 
         def part(start: int, size: int) -> ModuleSite:
+            rows = f"{start // turns}:{(start + size) // turns}"
+            period = f" of every {self.shape[0] // turns}" if turns > 1 else ""
             return replace(
                 self,
-                name=f"{self.name}[{start}:{start + size}]",
+                name=f"{self.name}[{rows}{period}]",
                 shape=(size, *self.shape[1:]),
-                slots={role: slot.narrow(0, start, size) for role, slot in self.slots.items()},
-                observe=lambda y: y.narrow(axis, start, size),
+                slots={role: cut(slot, 0, start, size) for role, slot in self.slots.items()},
+                observe=lambda y: cut(y, self.output_axis, start, size),
                 whole=self,
+                turns=turns,
             )
 
         return list(map(part, itertools.accumulate(sizes, initial=0), sizes))

@@ -73,9 +73,11 @@ class ModuleModel:
                 if isinstance(seen, torch.Tensor):
                     is_first = site.feed == called[0].feed
                     x = next(tensors_in(call.arguments), None) if is_first else None
-                    other = watch(site, None if x is None else as_array(x), as_array(seen))
+                    axis = site.output_axis
+                    y = seen.flatten(axis - 1, axis) if site.turns > 1 else seen
+                    other = watch(site, None if x is None else as_array(x), as_array(y))
                     if other is not None:
-                        seen.copy_(torch.from_numpy(other))
+                        seen.copy_(torch.from_numpy(other).reshape(seen.shape))
 
         inputs = [x.clone() for x in self.inputs]
         return list(map(as_array, run_module(self.module, inputs, on_call)))

@@ -3,12 +3,13 @@
 The module's layers are taken in the order in which they ran. The candidates for one are the
 source's layers that fit its shape and read from the partners of the layers that it reads from.
 Parallel branches give several, which are ranked by how alike what follows them is. If none fits,
-the layer may be several of them fused, in some order.
+the layer may be several of them fused, in some order: one after another, or head by head.
 """
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,6 +33,13 @@ class Fork(NamedTuple):
     site: ModuleSite
     taken: int
     width: int
+
+
+class _Candidate(NamedTuple):
+    """A layer of the source, or several whose outputs follow one another `turns` times over."""
+
+    group: tuple[SourceSite, ...]
+    turns: int = 1
 
 
 @dataclass
@@ -69,8 +77,9 @@ class Matcher:
                 pairing.misplaced.append(site)
                 continue
             taken = min(choices.get(site, 0), len(candidates) - 1)
-            pairing.placed[site] = group = candidates[taken]
-            parts = site.parts([each.shape[0] for each in group]) if len(group) > 1 else [site]
+            group, turns = candidates[taken]
+            pairing.placed[site], sizes = group, [each.shape[0] for each in group]
+            parts = site.parts(sizes, turns) if len(group) > 1 else [site]
             pairing.sites += parts
             partners.update(zip(parts, group, strict=True))
             free.difference_update(group)
@@ -79,24 +88,30 @@ class Matcher:
         pairing.partners = {site: partners[site] for site in pairing.sites if site in partners}
         return pairing
 
-    def _candidates(
-        self, site: ModuleSite, readers: list[SourceSite]
-    ) -> list[tuple[SourceSite, ...]]:
+    def _candidates(self, site: ModuleSite, readers: list[SourceSite]) -> list[_Candidate]:
         if fitting := list(filter(site.fits, readers)):
             fitting.sort(key=lambda other: self._likeness(site, other), reverse=True)
-            return list(zip(fitting))
+            return [_Candidate((each,)) for each in fitting]
         is_called_alone = not isinstance(site.module, nn.MultiheadAttention)
         fusible = list(filter(site.could_hold, readers))[:_MOST_FUSIBLE] if is_called_alone else []
         return [
-            group
+            _Candidate(group, turns)
             for count in range(2, _MOST_FUSED + 1)
             for group in itertools.permutations(fusible, count)
             if sum(each.shape[0] for each in group) == site.shape[0]
+            for turns in _turns(group)
         ]
 
     def _likeness(self, site: Site, other: Site) -> list[int]:
         pairs = zip(self._outlooks[site], self._outlooks[other], strict=True)
         return [sum(map(int.__eq__, left, right)) for left, right in pairs]
+
+
+def _turns(group: Sequence[SourceSite]) -> list[int]:
+    """Once. For the projections of an attention layer, also once a head and once an output."""
+    common = math.gcd(*(each.shape[0] for each in group))
+    heads = sorted({count for each in group for count in each.heads if common % count == 0})
+    return list(dict.fromkeys([1, *heads, common])) if heads else [1]
 
 
 def next_choices(forks: Sequence[Fork], until: ModuleSite | None) -> dict[Site, int] | None:

@@ -30,6 +30,14 @@ Layout: TypeAlias = tuple[int, ...]
 class SourceSite(Site):
     node: Node
 
+    @property
+    def heads(self) -> list[int]:
+        """The numbers of equal runs into which its outputs are reshaped."""
+        users, outputs = self.node.result.users, self.shape[0]
+        shapes = (user.result.shape for user in users if isinstance(user.op, ops.Reshape))
+        sizes = (size for shape in shapes for size in shape[-1:] if isinstance(size, int))
+        return [outputs // size for size in sizes if size and outputs % size == 0]
+
 
 @dataclass(frozen=True)
 class SourceModel:
