@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import glob
+import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from irgraph.formats.moving_averages import ADVICE, FACT
 from irgraph.frontends.keras.files import file_kind
 from irgraph.ir.graph import Graph
 from irgraph.ir.tensors import Tensor
@@ -34,13 +37,21 @@ class KerasFrontend(Frontend):
             from irgraph.frontends.keras.live.tracing import trace_model
 
             return trace_model(model, options)
+        if source.optimizer and options.moving_averages is None:
+            _warn_of_averages(source)
         return lift_records(source, options)
 
     def describe(self, model: Any, options: LoadOptions) -> ModelInfo:
         from irgraph.frontends.keras.convert.description import describe
+        from irgraph.frontends.keras.files.averages import count_averages
 
         source = _read(model, options, need_weights=False)
-        return describe(source, options, _trace) if source else super().describe(model, options)
+        if source is None:
+            return super().describe(model, options)
+        info = describe(source, options, _trace)
+        count = count_averages(source)
+        facts = {FACT: "some" if count is None else count} if count != 0 else {}
+        return replace(info, metadata={**info.metadata, **facts})
 
     def _load_with_gaps(self, model: Any, options: LoadOptions) -> Graph | None:
         from irgraph.frontends.keras.convert.gaps import lift_with_gaps
@@ -63,7 +74,8 @@ class KerasFrontend(Frontend):
     def reference(self, model: Any, options: LoadOptions, graph: Graph) -> Reference | None:
         from irgraph.frontends.keras.live.reference import open_reference
 
-        return open_reference(model, options, graph)
+        # Keras would run the raw weights.
+        return None if options.moving_averages else open_reference(model, options, graph)
 
 
 def lift_records(source: Model, options: LoadOptions) -> Graph:
@@ -79,15 +91,30 @@ def _trace(*call: Any) -> Any:
     return trace_layer(*call)
 
 
+def _warn_of_averages(source: Model) -> None:
+    from irgraph.frontends.keras.files.averages import has_other_averages
+
+    if has_other_averages(source):
+        warnings.warn(f"the optimiser also holds moving averages; {ADVICE}", stacklevel=5)
+
+
 def _read(model: Any, options: LoadOptions, need_weights: bool) -> Model | None:
     """None for a live model whose `call` is its own code, which only tracing can read."""
+    from irgraph.frontends.keras.files.averages import use_averages
+
     allowed = ["inputs", "outputs", "consts", "custom_objects"]
     if isinstance(model, Path):
         from irgraph.frontends.keras.files.reading import read_model
 
-        options.allow_only([*allowed, "weights"], "a Keras model")
-        return read_model(model, options.weights, need_weights)
-    from irgraph.frontends.keras.live.reading import read_live_model
+        options.allow_only([*allowed, "weights", "moving_averages"], "a Keras model")
+        source: Model | None = read_model(model, options.weights, need_weights)
+    else:
+        from irgraph.frontends.keras.live.reading import read_live_model
 
-    options.allow_only(allowed, "a live Keras model")
-    return read_live_model(model)
+        options.allow_only([*allowed, "moving_averages"], "a live Keras model")
+        source = read_live_model(model)
+    if source is None:
+        options.allow_only(allowed, "a subclassed Keras model")
+    elif options.moving_averages:
+        use_averages(source)
+    return source

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from irgraph.formats.moving_averages import ADVICE, average_keys
+from irgraph.formats.moving_averages import ADVICE, FACT, average_keys
 from irgraph.frontends.common.errors import errors_at
 from irgraph.frontends.tensorflow.files.finding import files_of, find_files
 from irgraph.frontends.tensorflow.model.records import TFModel
@@ -56,7 +56,7 @@ class TensorFlowFrontend(Frontend):
             with errors_at(model if files else None):
                 info = describe(opened := _open(model, options), options)
             averaged = len(opened.averages)
-        facts = {"weights with moving averages": averaged} if averaged else {}
+        facts = {FACT: averaged} if averaged else {}
         return replace(info, metadata={**info.metadata, **facts})
 
     def weighted_parts(self, model: Any, options: LoadOptions) -> Iterable[LoadOptions]:

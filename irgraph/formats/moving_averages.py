@@ -8,6 +8,8 @@ from collections.abc import Iterable
 # As written by tf.train.ExponentialMovingAverage, and by the MovingAverage of TensorFlow Addons.
 _MARK = re.compile(r"/ExponentialMovingAverage$|/\.OPTIMIZER_SLOT/.+/average(?=/\.ATTRIBUTES/)")
 
+FACT = "weights with moving averages"
+"""The key under which `inspect` counts them."""
 ADVICE = "give --moving-averages to use them, or --no-moving-averages to keep the raw weights"
 
 

@@ -26,7 +26,7 @@ class ListedWeights:
         layer_names = group.names("layer_names")
         if layer_names is None:
             return None
-        lists = {name: _read_list(group, name) for name in layer_names}
+        lists = {name: read_list(group, name) for name in layer_names}
         # Some versions store the bare "kernel", which identifies nothing.
         uses = Counter(weight.name for weights in lists.values() for weight in weights)
         return cls(
@@ -65,7 +65,13 @@ class ListedWeights:
         )
 
 
-def _read_list(root: Group, layer: str) -> list[Weight]:
+def trainable_places(root: LayerSpec, dialect: Dialect) -> list[tuple[LayerSpec, int]] | None:
+    """The layer and position of each trainable variable; None if a custom layer hides them."""
+    places = _Binder(dialect).places(root)
+    return None if places is None else [(p.owner, p.position) for p in places if p.trainable]
+
+
+def read_list(root: Group, layer: str) -> list[Weight]:
     group = root.group(layer)
     if group is None:
         raise ModelError(f"the weights of {layer} are missing, so the file is damaged")

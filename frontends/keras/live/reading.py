@@ -17,6 +17,7 @@ from irgraph.frontends.keras.model.records import (
     LayerSpec,
     Model,
     Network,
+    Optimizer,
     Slot,
     Weight,
 )
@@ -42,8 +43,9 @@ def read_live_model(model: Any) -> Model | None:
     if not model.built:
         raise ModelError(f"the model {model.name} has no weights yet; call it once, or build it")
     dialect.warn_if_newer()
-    root = _Reader(keras, major).layer(model)
-    return Model(root, dialect, "live Keras model", f"the model {model.name}")
+    reader, location = _Reader(keras, major), f"the model {model.name}"
+    root, optimizer = reader.layer(model), reader.optimizer(model)
+    return Model(root, dialect, "live Keras model", location, optimizer=optimizer)
 
 
 def inner_layers(layer: Any, kind: str, key: str) -> list[Any]:
@@ -70,6 +72,15 @@ class _Reader:
         if id(layer) not in self._specs:
             self._specs[id(layer)] = self._read_layer(layer)
         return self._specs[id(layer)]
+
+    def optimizer(self, model: Any) -> Optimizer | None:
+        optimizer = getattr(model, "optimizer", None)
+        inner = getattr(optimizer, "inner_optimizer", optimizer)
+        if not getattr(inner, "use_ema", False):
+            return None
+        variables = list(map(self._snapshot, inner.variables))
+        trained = list(map(self._snapshot, model.trainable_variables))
+        return Optimizer(type(inner).__name__, inner.get_config(), variables, trained)
 
     def _read_layer(self, layer: Any) -> LayerSpec:
         if kind := _model_kind(layer):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -96,6 +96,14 @@ class Network:
     outputs: Any
 
 
+class Optimizer(NamedTuple):
+    kind: str
+    config: Mapping[str, Any]
+    variables: Sequence[Tensor]
+    trained: Sequence[Tensor] | None = None
+    """The trainable weights in Keras's order, which only a live model can be asked for."""
+
+
 @dataclass(frozen=True)
 class Model:
     """A whole model, and how to speak of it."""
@@ -106,3 +114,5 @@ class Model:
     location: str
     """The path, or words for a live model."""
     has_weights: bool = True
+    optimizer: Optimizer | None = None
+    """Only one that keeps moving averages is read."""

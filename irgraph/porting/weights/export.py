@@ -11,7 +11,7 @@ from typing import Literal, Unpack
 import numpy as np
 
 from irgraph.errors import IRGraphError, ModelError, UnsupportedError, UsageError
-from irgraph.formats.moving_averages import ADVICE
+from irgraph.formats.moving_averages import ADVICE, FACT
 from irgraph.ir.tensors import Tensor
 from irgraph.loading import Source
 from irgraph.options import LoadKeywords, LoadOptions
@@ -87,13 +87,14 @@ def _first_table(readings: Iterable[_Contents], rules: Rules, to: str) -> Weight
 
 def _readings(source: Source, rules: Rules) -> Iterator[_Contents]:
     """The whole graph. Failing that, the stored names, and then the part that compiles."""
-    options = source.options
     if rules.moving_averages:
-        if options.moving_averages is False:
+        if source.options.moving_averages is False:
             raise UsageError(f"{rules.origin} asks for moving averages, and the options do not")
-        options.allow_only(_FOR_NAMES, "moving averages, which are read without the graph")
-        yield _averaged(source, rules.origin, "moving averages are no part of a graph")
-        return
+        if averaged := _averaged(source, rules.origin, "moving averages are no part of a graph"):
+            source.options.allow_only(_FOR_NAMES, "moving averages, which are read by their names")
+            yield averaged
+            return
+        source = replace(source, options=replace(source.options, moving_averages=True))
     try:
         yield _Contents(by_graph.entries_of(source.lift()))
     except (ModelError, UnsupportedError) as error:
@@ -145,13 +146,17 @@ def _gapped(source: Source) -> _Contents | None:
     return _Contents(entries, remark=remark) if entries else None
 
 
-def _averaged(source: Source, asker: str, why: str) -> _Contents:
+def _averaged(source: Source, asker: str, why: str) -> _Contents | None:
+    """None if the averages have no names, so that only the graph can place them."""
     try:
         stored = source.frontend.stored_weights(source.options.weights or source.model)
     except UnsupportedError:
         stored = {}
     if not (averages := moving_averages(stored)):
-        raise PortError(f"{asker} asks for moving averages, but the model holds none")
+        raw = replace(source.options, moving_averages=False)
+        if FACT not in source.frontend.describe(source.model, raw).metadata:
+            raise PortError(f"{asker} asks for moving averages, but the model holds none")
+        return None
     contents = _by_names({name: stored[averages.get(name, name)] for name in stored}, why)
     originals = {average: name for name, average in averages.items()}
     unused = [originals.get(name, name) for name in contents.training_state]
