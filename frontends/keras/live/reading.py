@@ -75,7 +75,7 @@ class _Reader:
 
     def optimizer(self, model: Any) -> Optimizer | None:
         optimizer = getattr(model, "optimizer", None)
-        inner = getattr(optimizer, "inner_optimizer", optimizer)
+        inner: Any = getattr(optimizer, "inner_optimizer", optimizer)
         if not getattr(inner, "use_ema", False):
             return None
         variables = list(map(self._snapshot, inner.variables))
