@@ -13,6 +13,7 @@ from irgraph.errors import IRGraphError, RunError
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _MAX_CAUSE = 400
+_RATES = ("rate", "stddev", "dropout", "recurrent_dropout", "_dropout")
 
 
 def import_framework(name: str) -> Any:
@@ -20,6 +21,11 @@ def import_framework(name: str) -> Any:
     # With AVX-512 it turns to oneDNN, which rejects a softmax of six axes and some valid pools.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     return import_module(name)
+
+
+def has_noise(layer: Any) -> bool:
+    """Whether one of Keras's own live layers drops values or adds noise in training."""
+    return any(isinstance(rate := getattr(layer, key, 0), float) and rate for key in _RATES)
 
 
 @contextmanager

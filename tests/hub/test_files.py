@@ -160,3 +160,8 @@ def test_bfloat16_shards_compute_in_float32(tmp_path):
     assert (tmp_path / "model.weights.json").exists()
     inputs = inputs_for(twin, 0)
     assert_close(irgraph.compile(tmp_path, "onnx").run(inputs), flat(twin(inputs)))
+
+
+def test_the_warning_names_the_layers_whose_dropout_is_lost(bert):
+    with pytest.warns(UserWarning, match="when training=True: .*transformer_layer_0"):
+        irgraph.compile(bert[1], "pytorch")

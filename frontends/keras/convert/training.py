@@ -6,13 +6,12 @@ import inspect
 from typing import TYPE_CHECKING, Any
 
 from irgraph import ops
+from irgraph.frontends.common.frameworks import has_noise
 from irgraph.ir.graph import Value
 from irgraph.transform.builder import Builder
 
 if TYPE_CHECKING:
     from irgraph.frontends.keras.convert.layer import Layer
-
-_RATES = ("rate", "stddev", "dropout", "recurrent_dropout", "_dropout")
 
 
 def dropped_out(b: Builder, x: Value, rate: float | None, shared: tuple[int, ...] = ()) -> Value:
@@ -42,5 +41,5 @@ def depends_on_training(code: Any) -> bool:
 
 def _is_random_or_asks(part: Any) -> bool:
     if type(part).__module__.startswith(("keras.", "tf_keras.")):
-        return any(isinstance(rate := getattr(part, key, 0), float) and rate for key in _RATES)
+        return has_noise(part)
     return "training" in inspect.signature(part.call).parameters

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from irgraph.frontends.tensorflow.files.decoding import Library, decode_graph, d
 from irgraph.frontends.tensorflow.files.finding import Files, find_files, weights_prefix
 from irgraph.frontends.tensorflow.files.parsing import Parsed, parse_file
 from irgraph.frontends.tensorflow.files.variables import bind_variables
-from irgraph.frontends.tensorflow.model.nodes import TensorName
+from irgraph.frontends.tensorflow.model.nodes import RANDOM_OP, TensorName
 from irgraph.frontends.tensorflow.model.records import Signature, TFModel, by_key, choose_signature
 from irgraph.options import LoadOptions
 
@@ -55,6 +56,8 @@ def open_message(parsed: Parsed, files: Files, options: LoadOptions) -> TFModel:
         written_by=f"TensorFlow {version or _format_version(graph_def)}".strip(),
         producer=graph_def.versions.producer,
     )
+    if kind == "SavedModel":
+        model = replace(model, random_functions=tuple(_random_functions(graph_def)))
     if meta_graph is not None and meta_graph.asset_file_def:
         model = replace(model, assets=asset_names(meta_graph, model.graph))
     if model.checkpoint is None:
@@ -73,6 +76,12 @@ def open_message(parsed: Parsed, files: Files, options: LoadOptions) -> TFModel:
             raise ModelError(f"{model.checkpoint} holds no moving averages of the graph's weights")
     chosen = variables | averages if options.moving_averages else variables
     return replace(model, variables=chosen, averages=averages)
+
+
+def _random_functions(graph_def: Any) -> Iterator[str]:
+    for function in graph_def.library.function:
+        if any(map(RANDOM_OP.fullmatch, {node.op for node in function.node_def})):
+            yield function.signature.name
 
 
 def _format_version(graph_def: Any) -> str:

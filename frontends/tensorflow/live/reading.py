@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from irgraph.errors import ModelError
-from irgraph.frontends.common.frameworks import running_foreign_code
+from irgraph.frontends.common.frameworks import has_noise, running_foreign_code
 from irgraph.frontends.tensorflow.files.decoding import Library, decode_graph
 from irgraph.frontends.tensorflow.files.finding import Files
 from irgraph.frontends.tensorflow.files.parsing import parse_graph_def
@@ -32,7 +33,31 @@ def open_live(model: Any, options: LoadOptions) -> TFModel:
     if (graph_def := as_graph_def(model)) is not None:
         return open_message(parse_graph_def(graph_def), Files(None, None), options)
     options.allow_only(CUTTING_OPTIONS, "a live TensorFlow function")
-    return open_function(concrete_function(model, options))
+    function = concrete_function(model, options)
+    return replace(
+        open_function(function),
+        noisy_layers=_noisy_layers(model),
+        training_argument=_training_argument(function),
+    )
+
+
+def _noisy_layers(model: Any) -> tuple[str, ...]:
+    """Those of Keras 2 leave a node, which is noticed when the graph is read."""
+    import tensorflow as tf
+
+    parts = tf.train.TrackableView(model).descendants() if isinstance(model, tf.Module) else ()
+    layers = (each for each in parts if type(each).__module__.startswith("keras."))
+    return tuple(layer.name for layer in layers if has_noise(layer))
+
+
+def _training_argument(function: Any) -> str:
+    """Only the Python code for the value that it had was traced."""
+    parameters = getattr(function.function_type, "parameters", {})
+    for name in ("training", "is_training"):
+        constraint = parameters[name].type_constraint if name in parameters else None
+        if getattr(constraint, "value", True) in (False, None):
+            return name
+    return ""
 
 
 def as_graph_def(model: Any) -> Any | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ DeclaredShape: TypeAlias = tuple[int | None, ...] | None
 """None for an unknown size, and in place of the whole for an unknown rank."""
 
 CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+RANDOM_OP = re.compile(r"(Stateless)?(Random(Uniform|(Standard)?Normal)|TruncatedNormal)(V2)?")
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 
 
@@ -110,3 +112,12 @@ class Function:
             for name in dict.fromkeys(tensor.node for tensor in node.inputs):
                 readers.setdefault(name, []).append(node)
         return readers
+
+
+class Draw(NamedTuple):
+    """A random node that only training runs. Its layer is the nodes whose names have `prefix`."""
+
+    path: str
+    layer: str
+    function: Function
+    prefix: str

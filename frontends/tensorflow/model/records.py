@@ -48,6 +48,12 @@ class TFModel:
     """The moving averages that the checkpoint holds of them, whether or not they are used."""
     assets: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     """By node, the name of the file in the folder `assets` that it stands for."""
+    random_functions: tuple[str, ...] = field(default=(), kw_only=True)
+    """Those of a SavedModel's functions that draw random numbers themselves."""
+    noisy_layers: tuple[str, ...] = field(default=(), kw_only=True)
+    """A live module's Keras 3 layers that drop or add noise. At inference they leave no node."""
+    training_argument: str = field(default="", kw_only=True)
+    """A live function's `training` argument, if that was traced as a plain value."""
     signatures: Mapping[str, Signature] = field(default_factory=dict)
     signature: Signature | None = None
     """The one that the user chose, or the obvious one."""

@@ -16,7 +16,7 @@ from irgraph.errors import ModelError, Refusal, UnsupportedError
 from irgraph.frontends.tensorflow.convert.converters import Result
 from irgraph.frontends.tensorflow.files.decoding import MAX_REPEATED_ELEMENTS
 from irgraph.frontends.tensorflow.model.gates import Gates
-from irgraph.frontends.tensorflow.model.nodes import Function, TensorName, TFNode
+from irgraph.frontends.tensorflow.model.nodes import Draw, Function, TensorName, TFNode
 from irgraph.frontends.tensorflow.model.records import Stored, TFModel
 from irgraph.frontends.tensorflow.scopes.lists import AnyList, Collector
 from irgraph.ir.graph import Graph, Value
@@ -86,6 +86,21 @@ class Mender(Protocol):
 
 
 @dataclass
+class Draws:
+    """What a walk learns of the random nodes that only training runs."""
+
+    functions: dict[str, list[str]] = field(default_factory=dict)
+    """By the name of a Keras layer or model, the functions that a SavedModel holds for it."""
+    by_model: dict[str, list[Draw]] = field(default_factory=dict)
+    kept: dict[str, bool] = field(default_factory=dict)
+    """For each such node that was met, whether a `Dropout` stands for it."""
+    without_rate: list[str] = field(default_factory=list)
+    """The dropouts that are switched off in a way that hides their rate."""
+    is_trial: bool = False
+    """Whether this walk is itself one through the code for training."""
+
+
+@dataclass
 class Walk:
     """What all the scopes of one lifting share."""
 
@@ -103,6 +118,7 @@ class Walk:
     entered: dict[Scope, None] = field(default_factory=dict)
     """The scopes that run, in the order in which they were met."""
     inlined_sizes: dict[str, int] = field(default_factory=dict)
+    draws: Draws = field(default_factory=Draws)
     _gates: dict[Function, Gates] = field(default_factory=dict)
     _repeated: int = 0
     _builds: Counter[tuple[str, TFNode]] = field(default_factory=Counter)

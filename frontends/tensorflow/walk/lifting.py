@@ -16,6 +16,7 @@ from irgraph.frontends.tensorflow.model.records import Signature, Stored, TFMode
 from irgraph.frontends.tensorflow.scopes.scope import DEAD, Failed, Item, Scope, Walk
 from irgraph.frontends.tensorflow.walk.assignments import without_assignments
 from irgraph.frontends.tensorflow.walk.candidates import Outputs, data_entries, likely_outputs
+from irgraph.frontends.tensorflow.walk.dropout import note_lost_dropout
 from irgraph.frontends.tensorflow.walk.fixed_constants import fixed_constants
 from irgraph.frontends.tensorflow.walk.lookup import Place, find_tensor
 from irgraph.frontends.tensorflow.walk.placeholders import (
@@ -178,6 +179,7 @@ class Lifting:
         self.graph.set_outputs({k: v for k, v in results.items() if isinstance(v, Value)})
         order = {place.name: index for index, place in enumerate(self.met_in_order())}
         self.graph.training.fixed = fixed_constants(self.model, self.graph)
+        note_lost_dropout(self.root.walk)
         self.graph.inputs.sort(key=lambda value: order.get(value.name, 0))
         self.states.declare()
         remove_dead_code(self.graph)

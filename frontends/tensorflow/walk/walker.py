@@ -31,8 +31,9 @@ from irgraph.frontends.tensorflow.scopes.scope import (
     Steps,
     failures_among,
 )
-from irgraph.frontends.tensorflow.walk import noise, tables
+from irgraph.frontends.tensorflow.walk import dropout, seeds, tables
 from irgraph.frontends.tensorflow.walk.assignments import REFUSED_OP
+from irgraph.frontends.tensorflow.walk.dropout_formula import settled_mask
 from irgraph.frontends.tensorflow.walk.placeholders import is_entry
 from irgraph.ir.graph import Origin, Value
 from irgraph.ir.tensors import Tensor
@@ -145,7 +146,8 @@ def _evaluate(scope: Scope, node: TFNode, tensor: TensorName) -> Steps[Item]:
     if node.op == REFUSED_OP:
         return scope.failure(node.attributes["node"], node.attributes["reason"])
     route = calls.call if calls.callee_name(node, model.library) else _ROUTES.get(node.op, _compute)
-    return (yield from route(scope, node, tensor.port))
+    item = yield from route(scope, node, tensor.port)
+    return dropout.with_dropout(scope, node, tensor.port, item, resolve)
 
 
 def _pass_through(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
@@ -180,7 +182,7 @@ def _compute(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
 
 
 def _draw(scope: Scope, node: TFNode, port: int) -> Steps[Item]:
-    return (yield from _compute(scope, noise.without_seed(scope, node), port))
+    return (yield from _compute(scope, seeds.without_seed(scope, node), port))
 
 
 def _results(scope: Scope, node: TFNode, inputs: Sequence[Item]) -> Sequence[Item] | Failed:
@@ -202,7 +204,9 @@ def _results(scope: Scope, node: TFNode, inputs: Sequence[Item]) -> Sequence[Ite
     if failures := failures_among(inputs):
         return Failed(failures)
     operands = [scope.operand(item) for item in inputs]
-    if node.op in ("Floor", "GreaterEqual") and (mask := noise.settled_mask(scope, node, operands)):
+    if node.op in ("Floor", "GreaterEqual") and (mask := settled_mask(scope, node, operands)):
+        name = node.name.rpartition("/")[0] or node.name
+        scope.walk.draws.without_rate.append(scope.prefix + name)
         return [mask]
     if node.op in LIST_OPS:
         return convert_list_op(node, operands, scope.b)
@@ -244,7 +248,7 @@ _ROUTES: dict[str, Route] = {
     **branches.ROUTES,
     **loops.ROUTES,
     **tables.ROUTES,
-    **dict.fromkeys(noise.STATELESS_OPS, _draw),
+    **dict.fromkeys(seeds.STATELESS_OPS, _draw),
 }
 
 STRUCTURAL_OPS = frozenset(

@@ -1,17 +1,14 @@
-"""Random numbers that decide nothing, and those whose seed a model renews on every call."""
+"""Stateless random ops whose seed a model renews on every call."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.frontends.common.traversal import reachable
 from irgraph.frontends.tensorflow.model.nodes import TFNode
-from irgraph.frontends.tensorflow.scopes.scope import Item, Scope
-from irgraph.ir.graph import Value
-from irgraph.ir.types import DType
+from irgraph.frontends.tensorflow.scopes.scope import Scope
 
 _STATEFUL_TWINS = {
     "StatelessMultinomial": "Multinomial",
@@ -29,7 +26,6 @@ _STATEFUL_TWINS = {
 }
 STATELESS_OPS = frozenset(_STATEFUL_TWINS)
 _DRAWS = re.compile(r"Random(Uniform(Int)?|StandardNormal)|RngReadAndSkip")
-_LONGEST_SCALING = 4
 
 
 def without_seed(scope: Scope, node: TFNode) -> TFNode:
@@ -67,37 +63,3 @@ def _sources(scope: Scope, name: str) -> Iterator[tuple[Scope, str]]:
 
 def _argument_count(scope: Scope) -> int:
     return sum(node.op == "_Arg" for node in scope.function.nodes.values())
-
-
-def settled_mask(scope: Scope, node: TFNode, operands: Sequence[Item]) -> Value | None:
-    """The mask of a dropout whose rate is 0: it is the same whatever the random numbers are."""
-    noise, *others = operands or [None]
-    if not isinstance(noise, Value) or (span := _span(noise)) is None:
-        return None
-    low, high = span
-    match node.op, [ops.constant_scalar(v) for v in others if isinstance(v, Value) and not v.rank]:
-        case "Floor", [] if high <= low // 1 + 1:
-            return scope.b.full(noise.shape, low // 1, noise.dtype)
-        case "GreaterEqual", [float(rate)] if rate <= low:
-            return scope.b.full(noise.shape, True, DType.BOOL)
-    return None
-
-
-def _span(x: Value) -> tuple[float, float] | None:
-    """[low, high), for uniform numbers that are at most scaled and shifted."""
-    scale, shift = 1.0, 0.0
-    for _ in range(_LONGEST_SCALING):
-        op = x.node.op if x.node else None
-        if isinstance(op, ops.Random) and op.distribution == "uniform":
-            return shift, shift + scale
-        if not isinstance(op, ops.Add | ops.Mul):
-            break
-        x, other = (op.y, op.x) if ops.all_constant(op.x) else (op.x, op.y)
-        if (number := ops.constant_scalar(other)) is None or (
-            isinstance(op, ops.Mul) and number <= 0
-        ):
-            break
-        scale, shift = (
-            (scale * number, shift) if isinstance(op, ops.Mul) else (scale, shift + scale * number)
-        )
-    return None
