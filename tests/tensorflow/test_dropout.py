@@ -119,6 +119,7 @@ def test_the_training_variants_of_a_saved_model(tmp_path):
     assert_close([module(torch.from_numpy(X)).detach().numpy()], [model(X).numpy()])
     is_kept = (module.train()(torch.from_numpy(X)) != 0).numpy()
     assert (is_kept.any(1) == is_kept.all(1)).all()
+    assert "jitter" in compiled(tf.saved_model.load(tmp_path))[1][0]
 
 
 def test_saved_models_that_show_only_that_something_is_random(tmp_path):
@@ -134,6 +135,8 @@ def test_saved_models_that_show_only_that_something_is_random(tmp_path):
     keras.Sequential(stack).export(tmp_path / "exported", verbose=False)
     [line] = compiled(tmp_path / "exported")[1]
     assert line.startswith("any dropout or noise, of which the file has only the seeds: ")
+    [line] = compiled(tf.saved_model.load(tmp_path / "exported"))[1]
+    assert line.startswith("dropout or noise: ")
 
 
 def test_a_live_module_names_what_its_trace_leaves_out():

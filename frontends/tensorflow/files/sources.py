@@ -57,7 +57,7 @@ def open_message(parsed: Parsed, files: Files, options: LoadOptions) -> TFModel:
         producer=graph_def.versions.producer,
     )
     if kind == "SavedModel":
-        model = replace(model, random_functions=tuple(_random_functions(graph_def)))
+        model = replace(model, random_functions=tuple(random_functions(graph_def)))
     if meta_graph is not None and meta_graph.asset_file_def:
         model = replace(model, assets=asset_names(meta_graph, model.graph))
     if model.checkpoint is None:
@@ -78,7 +78,7 @@ def open_message(parsed: Parsed, files: Files, options: LoadOptions) -> TFModel:
     return replace(model, variables=chosen, averages=averages)
 
 
-def _random_functions(graph_def: Any) -> Iterator[str]:
+def random_functions(graph_def: Any) -> Iterator[str]:
     for function in graph_def.library.function:
         if any(map(RANDOM_OP.fullmatch, {node.op for node in function.node_def})):
             yield function.signature.name

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +13,12 @@ from irgraph.frontends.common.frameworks import has_noise, running_foreign_code
 from irgraph.frontends.tensorflow.files.decoding import Library, decode_graph
 from irgraph.frontends.tensorflow.files.finding import Files
 from irgraph.frontends.tensorflow.files.parsing import parse_graph_def
-from irgraph.frontends.tensorflow.files.sources import CUTTING_OPTIONS, open_message
-from irgraph.frontends.tensorflow.model.nodes import TensorName
+from irgraph.frontends.tensorflow.files.sources import (
+    CUTTING_OPTIONS,
+    open_message,
+    random_functions,
+)
+from irgraph.frontends.tensorflow.model.nodes import RANDOM_OP, TensorName
 from irgraph.frontends.tensorflow.model.records import (
     Signature,
     Stored,
@@ -22,6 +26,7 @@ from irgraph.frontends.tensorflow.model.records import (
     by_key,
     choose_signature,
 )
+from irgraph.frontends.tensorflow.walk.training_functions import KERAS_FUNCTION
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType
 from irgraph.options import LoadOptions, ShapeSpec, input_type
@@ -36,7 +41,7 @@ def open_live(model: Any, options: LoadOptions) -> TFModel:
     function = concrete_function(model, options)
     return replace(
         open_function(function),
-        noisy_layers=_noisy_layers(model),
+        noisy_parts=(*_noisy_layers(model), *_saved_noise(model)),
         training_argument=_training_argument(function),
     )
 
@@ -48,6 +53,20 @@ def _noisy_layers(model: Any) -> tuple[str, ...]:
     parts = tf.train.TrackableView(model).descendants() if isinstance(model, tf.Module) else ()
     layers = (each for each in parts if type(each).__module__.startswith("keras."))
     return tuple(layer.name for layer in layers if has_noise(layer))
+
+
+def _saved_noise(model: Any) -> Iterator[str]:
+    """A loaded SavedModel has Keras 2's function for training, or Keras 3's seeds."""
+    if not hasattr(model, "tensorflow_version"):
+        return
+    function = getattr(model, "call_and_return_all_conditional_losses", None)
+    for trace in getattr(function, "concrete_functions", ()):
+        graph_def = trace.graph.as_graph_def()
+        yield from (node.name for node in graph_def.node if RANDOM_OP.fullmatch(node.op))
+        yield from (KERAS_FUNCTION.sub(r"\1", name) for name in random_functions(graph_def))
+    for variable in getattr(model, "variables", ()):
+        if "seed_generator_state" in variable.name:
+            yield variable.name.rpartition("/")[0]
 
 
 def _training_argument(function: Any) -> str:

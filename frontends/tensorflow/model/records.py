@@ -50,8 +50,8 @@ class TFModel:
     """By node, the name of the file in the folder `assets` that it stands for."""
     random_functions: tuple[str, ...] = field(default=(), kw_only=True)
     """Those of a SavedModel's functions that draw random numbers themselves."""
-    noisy_layers: tuple[str, ...] = field(default=(), kw_only=True)
-    """A live module's Keras 3 layers that drop or add noise. At inference they leave no node."""
+    noisy_parts: tuple[str, ...] = field(default=(), kw_only=True)
+    """The layers or nodes of a live module that are random in training, and not in its trace."""
     training_argument: str = field(default="", kw_only=True)
     """A live function's `training` argument, if that was traced as a plain value."""
     signatures: Mapping[str, Signature] = field(default_factory=dict)

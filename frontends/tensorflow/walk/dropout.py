@@ -49,7 +49,7 @@ def with_dropout(scope: Scope, node: TFNode, port: int, item: Item, resolve: Res
 
 def note_lost_dropout(walk: Walk) -> None:
     """What the model shows of its training, and was not kept."""
-    for name in (*unused_draws(walk), *walk.model.noisy_layers):
+    for name in (*unused_draws(walk), *walk.model.noisy_parts):
         walk.graph.training.lose(_OTHER_NOISE, name)
     conditionals = {path[:at] for path in walk.draws.kept for at, c in enumerate(path) if c == "/"}
     for name in walk.draws.without_rate:

@@ -10,7 +10,7 @@ from irgraph.frontends.tensorflow.scopes.calls import callees, find_function
 from irgraph.frontends.tensorflow.scopes.scope import Walk
 
 # Keras 2 saves each layer and model under this name, with and without `training`.
-_KERAS_FUNCTION = re.compile(r"__inference_(.+)_layer_call_and_return_conditional_losses_\d+")
+KERAS_FUNCTION = re.compile(r"__inference_(.+)_layer_call_and_return_conditional_losses_\d+")
 _DRAW_IN_LAYER = re.compile(r"((?:.*/)?)dropout/random_uniform/RandomUniform")
 
 
@@ -18,7 +18,7 @@ def draws_in_training(walk: Walk, model: str) -> list[Draw] | None:
     """The draws of a Keras model in training. None if the file has no such model."""
     if not walk.draws.functions:
         for name in walk.model.library:
-            if match := _KERAS_FUNCTION.fullmatch(name):
+            if match := KERAS_FUNCTION.fullmatch(name):
                 walk.draws.functions.setdefault(match[1], []).append(name)
     if model in walk.draws.functions and model not in walk.draws.by_model:
         names = walk.draws.functions[model] if walk.model.random_functions else ()
