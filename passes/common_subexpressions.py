@@ -31,4 +31,4 @@ def _signature(node: Node) -> Hashable:
         return op, labels
     # Two weights stay two even if they are equal today: training will part them.
     data = op.data.content() if op.data.size <= _COMPARED_ELEMENTS else op.data.identity
-    return node.result.type, op.weight, data
+    return node.result.type, op.weight or tuple(ops.stored_parts(op)), data

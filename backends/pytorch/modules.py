@@ -237,7 +237,9 @@ def _key(tensor: LayerTensor, origin: Origin | None, role: str) -> Hashable:
     """
     if tensor.source is None:
         return None
-    return tensor.source.weight or (origin or tensor.source.data, role, tensor.data.shape)
+    source = tensor.source
+    parts = tuple(ops.stored_parts(source))
+    return source.weight or (origin or source.data, parts, role, tensor.data.shape)
 
 
 def _view(stored: Tensor, wanted: Tensor) -> str | None:

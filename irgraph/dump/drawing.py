@@ -40,5 +40,5 @@ def boxes(graph: Graph, printer: Printer) -> list[Box]:
 
 
 def _title(node: Node, printer: Printer) -> str:
-    layer = "/".join((*node.origin.scope, node.origin.name)) if node.origin else ""
+    layer = node.origin.path if node.origin else ""
     return node.result.name or layer or printer.label(node.result)

@@ -35,9 +35,13 @@ class Origin:
     scope: tuple[str, ...] = ()
     """The nested models around the layer, outermost first."""
 
+    @property
+    def path(self) -> str:
+        """The name after those of the nested models, as in "encoder/dense"."""
+        return "/".join((*self.scope, self.name))
+
     def __str__(self) -> str:
-        path = "/".join((*self.scope, self.name))
-        return f"{path} ({self.kind})" if self.kind else path
+        return f"{self.path} ({self.kind})" if self.kind else self.path
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,7 @@ from irgraph.ops.constants import (
     constant_scalar,
     constant_tensor,
     known_sizes,
+    stored_parts,
 )
 from irgraph.ops.convolution import AveragePool, Conv, Convolution, ConvTranspose, MaxPool, Pool
 from irgraph.ops.detection import KeptBoxes, NonMaxSuppression
@@ -301,4 +302,5 @@ __all__ = [
     "constant_scalar",
     "constant_tensor",
     "known_sizes",
+    "stored_parts",
 ]

@@ -94,6 +94,22 @@ class BindSize(Op):
         return (self.symbol,)
 
 
+def stored_parts(constant: Constant) -> dict[str, Tensor]:
+    """The stored weights, by name, from which a constant was computed."""
+    found: dict[str, Tensor] = {}
+    pending, seen = [constant], set()
+    while pending:
+        each = pending.pop()
+        if each.data.formula is None:
+            if each.weight:
+                found.setdefault(each.weight, each.data)
+        elif each.data not in seen:
+            seen.add(each.data)
+            operands = (value.producer(Constant) for value in each.data.formula.operands)
+            pending += reversed([operand for operand in operands if operand])
+    return found
+
+
 def constant_tensor(value: Value) -> Tensor | None:
     """A constant's data, not yet loaded."""
     constant = value.producer(Constant)

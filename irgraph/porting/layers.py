@@ -28,10 +28,7 @@ def as_layers(lifted: Graph) -> Graph:
 
 
 def label_of(node: Node) -> str:
-    origin = node.origin
-    return (
-        "/".join((*origin.scope, origin.name)) if origin else node.result.name or node.op.mnemonic
-    )
+    return node.origin.path if node.origin else node.result.name or node.op.mnemonic
 
 
 def ported_layer(node: Node, orders: FeatureOrders) -> TorchLayer | None:
@@ -63,22 +60,6 @@ def taken(tensor: Tensor, axis: int, places: Array | Sequence[int]) -> Tensor:
     return Tensor(tensor.dtype, shape, lambda: tensor.load().take(places, axis))
 
 
-def stored_parts(constant: ops.Constant) -> dict[str, Tensor]:
-    """The stored weights, by name, from which a constant was computed."""
-    found: dict[str, Tensor] = {}
-    pending, seen = [constant], set()
-    while pending:
-        each = pending.pop()
-        if each.data.formula is None:
-            if each.weight:
-                found.setdefault(each.weight, each.data)
-        elif each.data not in seen:
-            seen.add(each.data)
-            operands = (value.producer(ops.Constant) for value in each.data.formula.operands)
-            pending += reversed([operand for operand in operands if operand])
-    return found
-
-
 def loose_weights(graph: Graph) -> Iterator[tuple[Node, ops.Constant]]:
     """The constants that stem from weights but belong to no layer, each with its reader."""
     for node in graph.walk():
@@ -86,5 +67,5 @@ def loose_weights(graph: Graph) -> Iterator[tuple[Node, ops.Constant]]:
         owned = [tensor.source for tensor in layer.tensors.values()] if layer else []
         for value in node.op.operands:
             constant = value.producer(ops.Constant)
-            if constant and constant not in owned and stored_parts(constant):
+            if constant and constant not in owned and ops.stored_parts(constant):
                 yield node, constant

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 import torch
 from keras import layers
 from keras.src.applications.convnext import StochasticDepth
@@ -103,3 +104,12 @@ def test_a_mean_pixel_is_not_learned(frozen, tmp_path):
     module = irgraph.compile(source, "pytorch", outputs="y").load()
     assert [name for name, _ in module.named_buffers()] == ["sub_mean_pixel"]
     assert sum(p.requires_grad for p in module.parameters()) == 3
+
+
+def test_equal_biases_of_a_graphs_recurrent_layers_stay_apart():
+    """They have no name of their own once their loop is raised, and both loops are "while"."""
+    stack = [tf_keras.layers.GRU(3, return_sequences=True) for _ in range(2)]
+    model = tf_keras.Sequential([tf_keras.Input((4, 3)), *stack])
+    function = tf.function(model).get_concrete_function(tf.TensorSpec([None, 4, 3]))
+    module = irgraph.compile(function, "pytorch").load()
+    assert len(list(module.parameters())) == 8

@@ -108,7 +108,7 @@ def _expose_dense(op: ops.Einsum, b: Rewriter) -> Value | None:
 
 def _name(node: Node) -> str:
     origin = node.origin
-    return "/".join((*origin.scope, origin.name)) if origin else node.result.name or repr(node)
+    return origin.path if origin else node.result.name or repr(node)
 
 
 def _named(graph: Graph, patterns: Sequence[str]) -> set[Node]:

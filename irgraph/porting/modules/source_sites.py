@@ -19,7 +19,7 @@ from irgraph.ir.op import Op
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
 from irgraph.porting import names
-from irgraph.porting.layers import label_of, loose_weights, stored_parts
+from irgraph.porting.layers import label_of, loose_weights
 from irgraph.porting.modules.sites import Flow, Site
 
 Layout: TypeAlias = tuple[int, ...]
@@ -64,7 +64,7 @@ class SourceModel:
                 sites.append(SourceSite(name, layer.kind, shape, feed, _settings(op), node))
                 flow = Flow(frozenset(sites[-1:]))
             flows.update(dict.fromkeys(node.results, flow))
-        parts = (stored_parts(constant) for _, constant in loose_weights(graph))
+        parts = (ops.stored_parts(constant) for _, constant in loose_weights(graph))
         return cls(graph, sites, flows, {n: t for part in parts for n, t in part.items()})
 
     def layouts(self, examples: Sequence[Array]) -> list[tuple[Layout, ...]]:

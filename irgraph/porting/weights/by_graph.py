@@ -20,7 +20,6 @@ from irgraph.porting.layers import (
     label_of,
     loose_weights,
     ported_layer,
-    stored_parts,
 )
 from irgraph.porting.weights import by_name
 from irgraph.porting.weights.entries import Entry
@@ -49,7 +48,7 @@ def entries_of(lifted: Graph) -> list[Entry]:
 
 def _stored_names(layer: TorchLayer) -> list[str]:
     constants = (tensor.source for tensor in layer.tensors.values() if tensor.source)
-    return [name for constant in constants for name in stored_parts(constant)]
+    return [name for constant in constants for name in ops.stored_parts(constant)]
 
 
 def _layer_name(node: Node, main_weight: str, separable: set[str]) -> str:
@@ -84,7 +83,7 @@ def _layer_entries(
             doubt = "its features come from an image, in an order that the target's code decides"
         if isinstance(op, ops.GRU) and not op.reset_after:
             doubt = by_name.OLD_GRU
-        source = next(iter(stored_parts(tensor.source)), entry.source)
+        source = next(iter(ops.stored_parts(tensor.source)), entry.source)
         stored, order = tensor.source.data, ", ".join(steps)
         yield replace(entry, source=source, stored=stored, order=order, doubt=doubt)
 
@@ -101,7 +100,7 @@ def _loose_entries(graph: Graph, orders: FeatureOrders, claimed: set[str]) -> li
     tensors: dict[str, Tensor] = {}
     doubts: dict[str, str] = {}
     for node, constant in loose_weights(graph):
-        for name, tensor in stored_parts(constant).items():
+        for name, tensor in ops.stored_parts(constant).items():
             if name not in claimed:
                 tensors[name] = tensor
                 if doubt := _doubt(node, tensor, orders):

@@ -13,14 +13,13 @@ from irgraph.ir.axes import spatial_labels
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import DType
 from irgraph.porting import names
-from irgraph.porting.weights.entries import Entry
+from irgraph.porting.weights.entries import GATE_COUNTS, Entry
 from irgraph.porting.weights.orders import Order
 
 GRU_GATES = "gates z,r,h -> r,z,n"
 OLD_GRU = "a GRU without reset_after has a formula that the target's GRU lacks"
 
 _TRANSPOSE = Order("IO -> OI")
-_GATES = {1: "RNN", 3: "GRU", 4: "LSTM"}
 _NORM_ROLES = {
     "gamma": "weight",
     "beta": "bias",
@@ -97,7 +96,7 @@ def _recurrent(folder: _Folder) -> list[Entry]:
     shape, kernel = folder.shape("recurrent_kernel") or (), folder.shape("kernel") or ()
     if not len(shape) == len(kernel) == 2:
         return []
-    kind = {gates * shape[0]: kind for gates, kind in _GATES.items()}.get(shape[1])
+    kind = {gates * shape[0]: kind for kind, gates in GATE_COUNTS.items()}.get(shape[1])
     bias = folder.shape("bias")
     if not kind or bias not in (None, shape[1:], (2, shape[1])):
         return []
@@ -124,8 +123,7 @@ def _row(tensor: Tensor, row: int) -> Tensor:
 
 
 def _with_gru_gates(entry: Entry, doubt: str) -> Entry:
-    order = ", ".join(filter(None, (entry.order, GRU_GATES)))
-    return replace(entry, data=reorder_gru_gates(entry.data), order=order, doubt=doubt)
+    return replace(entry.changed(reorder_gru_gates(entry.data), GRU_GATES), doubt=doubt)
 
 
 def _normalization(folder: _Folder) -> Iterator[Entry]:

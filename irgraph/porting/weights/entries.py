@@ -8,6 +8,8 @@ from irgraph.ir.tensors import Tensor
 from irgraph.porting import names
 from irgraph.porting.weights.orders import Order
 
+GATE_COUNTS = {"RNN": 1, "GRU": 3, "LSTM": 4}
+
 
 @dataclass(frozen=True, eq=False)
 class Entry:
@@ -35,3 +37,7 @@ class Entry:
         """With the stored tensor in this order, whatever was concluded before."""
         data = order.apply(self.stored or self.data)
         return replace(self, data=data, order=str(order), doubt="")
+
+    def changed(self, data: Tensor, step: str) -> Entry:
+        """After one more step, which `order` then lists."""
+        return replace(self, data=data, order=", ".join(filter(None, (self.order, step))))

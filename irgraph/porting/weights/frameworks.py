@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from irgraph.backends.pytorch.layers import filler
 from irgraph.porting.layers import taken
-from irgraph.porting.weights.entries import Entry
+from irgraph.porting.weights.entries import GATE_COUNTS, Entry
 
 _CHAINER_LINEAR = {"weight": "W", "bias": "b"}
 _CHAINER_NORM = {
@@ -18,7 +18,6 @@ _CHAINER_NORM = {
     "running_var": "avg_var",
     "num_batches_tracked": "N",
 }
-_GATE_COUNTS = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ def _for_chainer(entries: list[Entry]) -> list[Entry]:
         roles[entry.layer].add(entry.role)
     converted: list[Entry] = []
     for entry in entries:
-        if entry.kind in _GATE_COUNTS:
+        if entry.kind in GATE_COUNTS:
             converted += _n_step(entry)
             if "bias_ih_l0" not in roles[entry.layer]:  # Chainer's links cannot do without.
                 converted += _n_step(_zero_bias(entry))
@@ -51,12 +50,11 @@ def _zero_bias(weight: Entry) -> Entry:
 
 def _n_step(entry: Entry) -> Iterator[Entry]:
     """`NStepLSTM` and its kin have PyTorch's gate order, but a tensor for each gate."""
-    count = _GATE_COUNTS[entry.kind]
+    count = GATE_COUNTS[entry.kind]
     units, first = entry.data.shape[0] // count, count if "_hh_" in entry.role else 0
     for gate in range(count):
         data = taken(entry.data, 0, range(gate * units, (gate + 1) * units))
-        order = ", ".join(filter(None, (entry.order, f"gate {gate}")))
-        yield replace(entry, role=f"0/{entry.role[0]}{first + gate}", data=data, order=order)
+        yield replace(entry.changed(data, f"gate {gate}"), role=f"0/{entry.role[0]}{first + gate}")
 
 
 FRAMEWORKS = {"torch": Framework(".", list), "chainer": Framework("/", _for_chainer)}

@@ -44,8 +44,7 @@ class Select(Rule):
         if not kept or not all(channel in every for channel in kept):
             raise ValueError(f"the channels are not among the {len(every)} of axis {self.axis}")
         step = f"{len(kept)} of {len(every)} on axis {self.axis}"
-        order = ", ".join(filter(None, (entry.order, step)))
-        return replace(entry, data=taken(entry.data, self.axis, kept), order=order)
+        return entry.changed(taken(entry.data, self.axis, kept), step)
 
 
 @dataclass(frozen=True)
