@@ -16,7 +16,9 @@ from irgraph.ir.op import Env, Op
 from irgraph.ir.types import Array, DType
 
 Feed = ArrayLike | Mapping[str, ArrayLike]
+Evaluator = Callable[[Op, Env], tuple[Array, ...]]
 
+_NESTED_EVALUATOR: ContextVar[Evaluator | None] = ContextVar("nested_evaluator", default=None)
 _TURNS_LEFT: ContextVar[Iterator[int] | None] = ContextVar("turns_left", default=None)
 
 
@@ -106,7 +108,7 @@ def trace(
     graph: Graph,
     inputs: Sequence[Array],
     outer_symbols: Mapping[str, int],
-    evaluate_op: Callable[[Op, Env], tuple[Array, ...]] = evaluate_op,
+    evaluate_op: Evaluator = evaluate_op,
 ) -> Iterator[tuple[Value, Array]]:
     """Every value with its numbers, in order. Each is kept only while it has readers to come."""
     arrays = dict(zip(graph.inputs, inputs, strict=True))
@@ -136,8 +138,19 @@ def trace(
 
 def run(graph: Graph, inputs: Sequence[Array], symbols: Mapping[str, int]) -> list[Array]:
     """The outputs for inputs that are known to fit."""
-    kept = {value: array for value, array in trace(graph, inputs, symbols) if value.is_output}
+    values = trace(graph, inputs, symbols, _NESTED_EVALUATOR.get() or evaluate_op)
+    kept = {value: array for value, array in values if value.is_output}
     return [kept[value] for value in graph.outputs]
+
+
+@contextmanager
+def nested_evaluator(evaluator: Evaluator | None) -> Iterator[None]:
+    """Use it for the ops in the bodies of the loops and branches that are evaluated."""
+    token = _NESTED_EVALUATOR.set(evaluator)
+    try:
+        yield
+    finally:
+        _NESTED_EVALUATOR.reset(token)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import RunError
-from irgraph.ir.evaluation import evaluate_op, trace
+from irgraph.ir.evaluation import evaluate_op, nested_evaluator, trace
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import Env, Op
 from irgraph.ir.types import Array
@@ -69,6 +69,11 @@ class RoundingNoise:
 
         last = list(map(last_rounding, self._graph.outputs))
 
+        def evaluate_nested(op: Op, env: Env) -> tuple[Array, ...]:
+            if isinstance(op, ops.Quantize | ops.FakeQuant):
+                env = dithered(op, env)
+            return evaluate_op(op, env)
+
         def evaluate(op: Op, env: Env) -> tuple[Array, ...]:
             if isinstance(op, ops.Movement | ops.Cast) or not op.operands:
                 return evaluate_op(op, env)
@@ -80,7 +85,9 @@ class RoundingNoise:
             floor = isinstance(op, _APPROXIMATED)
             # An average of exact numbers may look exact by luck alone.
             averages = isinstance(op, ops.Resize | ops.AveragePool | ops.ReduceMean)
-            return tuple(disturbed(np.asarray(y), floor, averages) for y in evaluate_op(op, env))
+            with nested_evaluator(evaluate_nested if op.regions else None):
+                results = evaluate_op(op, env)
+            return tuple(disturbed(np.asarray(y), floor, averages) for y in results)
 
         with np.errstate(all="ignore"):
             values = trace(self._graph, self._inputs, {}, evaluate)
