@@ -19,6 +19,7 @@ import numpy as np
 from irgraph.frontends.common.frameworks import import_framework, running_foreign_code
 from irgraph.frontends.common.selection import checked_constant
 from irgraph.frontends.tflite.files.reading import read_model
+from irgraph.frontends.tflite.model.records import Model
 from irgraph.frontends.tflite.walk.lifting import lift
 from irgraph.frontends.tflite.walk.selection import select
 from irgraph.ir.types import Array
@@ -27,13 +28,22 @@ from irgraph.stages import Reference
 
 # By the package that must be installed, the folder of its interpreter and schema.
 _RUNTIMES = {"ai_edge_litert": "ai_edge_litert", "tensorflow": "tensorflow.lite.python"}
-# TFLite lacks four reference kernels, and the fifth leaves out the last channel of its window.
-_WITHOUT_REFERENCE = ("CEIL", "ELU", "ROUND", "SEGMENT_SUM", "LOCAL_RESPONSE_NORMALIZATION")
+_WITHOUT_REFERENCE = (
+    *("CEIL", "ELU", "HASHTABLE", "ROUND", "SEGMENT_SUM"),
+    "LOCAL_RESPONSE_NORMALIZATION",  # It has one, which leaves out the last channel of its window.
+)
 
 
 def open_reference(path: Path, options: LoadOptions) -> Reference | None:
     package = next(filter(find_spec, _RUNTIMES), None)
     return None if package is None else _Interpreted(path, options, package)
+
+
+def has_reference_kernels(model: Model) -> bool:
+    """Whether they can run it. They would misread weights in blocks."""
+    operators = [each for graph in model.subgraphs for each in graph.operators]
+    in_blocks = any(x and x.grid and x.grid.block for each in operators for x in each.inputs)
+    return not in_blocks and all(each.type not in _WITHOUT_REFERENCE for each in operators)
 
 
 class _Interpreted:
@@ -43,8 +53,7 @@ class _Interpreted:
         self._part = select(self._model, options)
         self._subgraph = self._model.subgraphs[self._part.subgraph]
         self._index = {tensor: index for index, tensor in enumerate(self._subgraph.tensors)}
-        types = {each.type for graph in self._model.subgraphs for each in graph.operators}
-        self._has_references = types.isdisjoint(_WITHOUT_REFERENCE)
+        self._has_references = has_reference_kernels(self._model)
         self._states = list(lift(self._model, self._part, options)[1].inputs)
 
     @property

@@ -6,8 +6,12 @@ import math
 from collections.abc import Callable
 
 from irgraph import ops
+from irgraph.errors import UnsupportedError
 from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder, Operand
+
+_WIDEST_POWER = 62
 
 
 def emitting(kind: Callable[..., ops.Elementwise], *attributes: float) -> Callable[..., Value]:
@@ -35,6 +39,19 @@ def is_nan(b: Builder, x: Value) -> Value:
 def truncate(b: Builder, x: Value) -> Value:
     """Round towards zero."""
     return b.mul(sign(b, x), b.emit(ops.Floor(absolute(b, x)))) if x.dtype.is_float else x
+
+
+def shifted(b: Builder, x: Value, places: Value, to_left: bool) -> Value:
+    """The bits of x, moved by arithmetic, since ONNX shifts only unsigned numbers."""
+    if x.dtype is DType.U64:
+        raise UnsupportedError("shifts of uint64 are not supported")
+    count = b.minimum(b.maximum(b.cast(places, DType.I64), 0), x.dtype.bits - 1)
+    powers = b.constant([2**power for power in range(_WIDEST_POWER + 1)], DType.I64)
+    first = b.minimum(count, _WIDEST_POWER)
+    y = b.cast(x, DType.I64)
+    for part in [first, b.sub(count, first)] if x.dtype is DType.I64 else [first]:
+        y = b.binary(ops.Mul if to_left else ops.FloorDiv, y, b.emit(ops.Gather(powers, part)))
+    return b.cast(y, x.dtype)
 
 
 def _rounding(kind: type[ops.Unary]) -> Callable[[Builder, Value], Value]:

@@ -36,17 +36,24 @@ def suppress(b: Builder, boxes: Value, scores: Value, limit: Dim, thresholds: Th
 
 
 def suppress_softly(
-    b: Builder, boxes: Value, scores: Value, limit: Dim, thresholds: Thresholds, sigma: Value
+    b: Builder,
+    boxes: Value,
+    scores: Value,
+    limit: Dim,
+    thresholds: Thresholds,
+    sigma: Value,
+    always_drops: bool = False,
 ) -> tuple[Value, Value]:
     """The positions and final scores, where a box scales down those that it overlaps.
 
-    A `sigma` of 0 means plain suppression; with any other, the threshold of overlap is unused.
+    A `sigma` of 0 means plain suppression; with any other, the threshold of overlap is unused,
+    unless it `always_drops`.
     """
     boxes, scores, sigma = (b.cast(each, DType.F32) for each in (boxes, scores, sigma))
     most_overlap, least = thresholds.as_floats(b)
     overlaps, is_soft = overlaps_with(b, b.expand_dims(boxes, 0)), b.less(0, sigma)
     rate = b.where(is_soft, b.div(-0.5, sigma), 0)
-    most_overlap = b.where(is_soft, math.inf, most_overlap)
+    most_overlap = most_overlap if always_drops else b.where(is_soft, math.inf, most_overlap)
 
     def decay(b: Builder, scores: Value, best: Value) -> Value:
         overlap = overlaps(b, best)

@@ -30,7 +30,7 @@ class Lite:
         self.feeds = []
 
     def tensor(self, dtype="float32", shape=(), grid=None, name=None, **fields):
-        kind = getattr(schema.TensorType, str(dtype).upper())
+        kind = getattr(schema.TensorType, str(dtype).replace("object", "string").upper())
         name = name or f"t{len(self.graph.tensors)}"
         tensor = made("Tensor", type=kind, shape=list(shape), name=name, **fields)
         if grid:
@@ -70,7 +70,8 @@ class Lite:
     def const(self, array, grid=None, **fields):
         array = _as_array(array)
         fields = {"dtype": array.dtype, "shape": array.shape} | fields
-        return self.tensor(grid=grid, buffer=self.buffer(array.tobytes()), **fields)
+        stored = _packed_strings(array) if array.dtype == object else array.tobytes()
+        return self.tensor(grid=grid, buffer=self.buffer(stored), **fields)
 
     def w(self, *shape, dtype="float32", grid=None, **fields):
         return self.const(self.random(shape, dtype), grid, **fields)
@@ -84,7 +85,7 @@ class Lite:
         The one other keyword is the name of the options' table, with a dict of its fields.
         """
         inputs = [-1 if x is None else x if isinstance(x, int) else self.const(x) for x in inputs]
-        wanted = to if isinstance(to, list) else [to or self.dtype(inputs[0])]
+        wanted = to if isinstance(to, list) else [self.dtype(inputs[0]) if to is None else to]
         outputs = [self.tensor(y, grid=grid) if isinstance(y, str) else y for y in wanted]
         number = getattr(schema.BuiltinOperator, type, schema.BuiltinOperator.CUSTOM)
         code = made("OperatorCode", builtinCode=number, deprecatedBuiltinCode=min(number, 127))
@@ -153,7 +154,13 @@ def _as_array(data):
     if isinstance(data, np.ndarray | np.generic):
         return np.asarray(data)
     array = np.asarray(data)
-    return array.astype({"f": np.float32, "i": np.int32, "b": bool}[array.dtype.kind])
+    return array.astype({"f": np.float32, "i": np.int32, "b": bool, "U": object}[array.dtype.kind])
+
+
+def _packed_strings(array):
+    texts = [text.encode() for text in array.flat]
+    offsets = np.cumsum([4 * (len(texts) + 2), *map(len, texts)])
+    return np.array([len(texts), *offsets], "<i4").tobytes() + b"".join(texts)
 
 
 def _symmetric(dtype):

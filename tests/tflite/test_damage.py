@@ -13,6 +13,7 @@ from tests.tflite.test_files import flex_model, labelled_model, sparse_model
 SEEDS = (
     *("CONV_2D int8", "TRANSPOSE_CONV 0", "STRIDED_SLICE masks", "LSTM with all", "SVDF"),
     *("detector regular", "variable in a loop", "IF", "complex", "hybrid FULLY_CONNECTED 3 True"),
+    *("hash tables", "FULLY_CONNECTED in blocks", "LSTM int8"),
 )
 
 
@@ -21,7 +22,7 @@ def test_fuzzing_under_caps(tmp_path):
     for index, m in enumerate(models):
         (tmp_path / f"{index}.tflite").write_bytes(m.content())
     labelled_model(tmp_path)
-    command = [sys.executable, "-P", fuzzing.__file__, "120", *sorted(tmp_path.iterdir())]
+    command = [sys.executable, "-P", fuzzing.__file__, "100", *sorted(tmp_path.iterdir())]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     refused, compiled = map(int, done.stdout.split())

@@ -153,6 +153,28 @@ def test_mediapipes_unpooling_puts_each_maximum_back(tmp_path):
     check_targets(m.save(tmp_path), [([x], [kept, np.float32(positions + 0.1)])])
 
 
+def test_random_numbers_have_tflites_distributions(tmp_path):
+    m, seeds, count = Lite(), {"Random": {"seed": 1, "seed2": 2}}, 20000
+    draws = (
+        m.op(op, [2, count], to="float32", **seeds)
+        for op in ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL")
+    )
+    m.gives(*draws, m.op("MULTINOMIAL", m.x(2, 4), np.int32(count), to="int64", **seeds))
+    expected = interpreter(m.content())(m.feeds)
+    for target in ("onnx", "caffe2", "pytorch"):
+        found = irgraph.compile(m.save(tmp_path), target).run(m.feeds)
+        for got, want in zip(found, expected, strict=True):
+            assert (got.dtype, got.shape) == (want.dtype, want.shape)
+            assert all(np.allclose(f(got, 1), f(want, 1), atol=0.08) for f in (np.mean, np.std))
+
+
+def test_an_integer_lstm_with_peepholes_is_refused(tmp_path):
+    m = cases.CASES["LSTM int8"].model()
+    m.graph.operators[0].inputs[9:12] = [m.w(6, dtype="int16", grid=(3e-5, 0)) for _ in "ifo"]
+    with pytest.raises(irgraph.UnsupportedError, match="without peepholes"):
+        irgraph.load(m.save(tmp_path))
+
+
 def test_every_unsupported_operator_is_named(tmp_path):
     m = Lite()
     x = m.op("Mine", m.x(3), custom=b"")

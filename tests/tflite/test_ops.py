@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import irgraph
-from irgraph.frontends.tflite.reference import _WITHOUT_REFERENCE
+from irgraph.frontends.tflite.files.reading import read_model
+from irgraph.frontends.tflite.reference import has_reference_kernels
 from tests.support.numerics import TARGETS, assert_close
 from tests.support.tflite import calls_in_a_row, interpreter
 from tests.tflite.cases import CASES
@@ -18,6 +19,8 @@ def assert_agree(found, expected, m, context):
             assert (got.dtype, got.shape) == (want.dtype, want.shape), context
             assert len(np.unique(want)) > 3
             assert np.abs(got.astype(int) - want).max() <= 1, context
+        elif want.dtype.kind in "OS":
+            assert got.tolist() == np.char.decode(want.astype(bytes)).tolist(), context
         else:
             assert_close([got], [want], context)
 
@@ -26,10 +29,11 @@ def assert_agree(found, expected, m, context):
 def test_case(name, tmp_path):
     case = CASES[name]
     m = case.model()
-    graph = irgraph.load(m.save(tmp_path))
+    graph = irgraph.load(path := m.save(tmp_path))
     later = ([m.random(x.shape, x.dtype.name) for x in m.feeds] for _ in range(1, case.calls))
     calls = [m.feeds, *later]
-    kernels = "BUILTIN_WITHOUT_DEFAULT_DELEGATES" if name in _WITHOUT_REFERENCE else "BUILTIN_REF"
+    has_references = has_reference_kernels(read_model(path))
+    kernels = "BUILTIN_REF" if has_references else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
     expected = list(map(interpreter(m.content(), kernels), calls))
     for target in TARGETS:
         if target in case.refused_by:

@@ -55,7 +55,11 @@ def test_only_the_states_that_the_outputs_need_are_kept(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["LSTM with a clip", "variable in a loop", "ELU", "CONV_2D int8", "hybrid CONV_2D True"]
+    "name",
+    [
+        *("LSTM with a clip", "variable in a loop", "ELU", "CONV_2D int8", "hybrid CONV_2D True"),
+        *("hash tables", "LSTM int8 over time", "SVDF int8", "FULLY_CONNECTED in blocks"),
+    ],
 )
 def test_verify_runs_tflite(name, tmp_path):
     report = irgraph.compile(cases.CASES[name].model().save(tmp_path), "onnx").verify()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.formulas.arithmetic import shifted
 from irgraph.frontends.tensorflow.convert.converters import tf_op
 from irgraph.frontends.tensorflow.convert.operation import FloatBits, TFOp
 from irgraph.ir.graph import Value
@@ -11,7 +12,6 @@ from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
 
 _SIGN_MASK = -(2**31)
-_WIDEST_POWER = 62
 
 
 @tf_op("Bitcast")
@@ -49,14 +49,4 @@ def invert(op: TFOp, b: Builder, x: Value) -> Value:
 
 @tf_op("LeftShift", "RightShift")
 def shift(op: TFOp, b: Builder, x: Value, places: Value) -> Value:
-    """By arithmetic, since ONNX shifts only unsigned numbers."""
-    if x.dtype is DType.U64:
-        raise UnsupportedError("shifts of uint64 are not supported")
-    count = b.minimum(b.maximum(b.cast(places, DType.I64), 0), x.dtype.bits - 1)
-    powers = b.constant([2**power for power in range(_WIDEST_POWER + 1)], DType.I64)
-    first = b.minimum(count, _WIDEST_POWER)
-    y = b.cast(x, DType.I64)
-    for part in [first, b.sub(count, first)] if x.dtype is DType.I64 else [first]:
-        kind = ops.Mul if op.type == "LeftShift" else ops.FloorDiv
-        y = b.binary(kind, y, b.emit(ops.Gather(powers, part)))
-    return b.cast(y, x.dtype)
+    return shifted(b, x, places, op.type == "LeftShift")

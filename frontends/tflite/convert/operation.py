@@ -57,6 +57,12 @@ class LiteOp(OperandReader):
         has_levels = any(each and each.grid for each in self.operator.inputs)
         return has_levels and self.result_dtype().is_float
 
+    @property
+    def is_integer(self) -> bool:
+        """Whether its first input is quantised."""
+        first = self.operator.inputs[0]
+        return bool(first and first.grid)
+
     def factor(self, b: Builder, x: Value, row_axes: int = -1, symmetric: bool = True) -> Value:
         """x as it meets the weights. A hybrid kernel first rounds each row to 8 bits."""
         if not self.is_hybrid or x.producer(ops.Dequantize):

@@ -75,6 +75,7 @@ def _subgraph(
             type,
             tuple(inputs),
             listed(table, 2),
+            listed(table, 8),
             SimpleNamespace(**options),
             has_more,
             bytes(file.view(start, length)) if length else b"",

@@ -104,6 +104,8 @@ _OPTIONS = (
         106,
         f"padding:b stride_d:i stride_w:i stride_h:i activation:b dilation_d:i=1 {_DILATIONS}",
     ),
+    ("HASHTABLE", 107, "table_id:i _ _"),
+    ("MULTINOMIAL RANDOM_STANDARD_NORMAL RANDOM_UNIFORM", 114, "_ _"),
     ("VAR_HANDLE", 111, "container:s shared_name:s"),
     ("BUCKETIZE", 115, "boundaries:F"),
     ("GELU", 116, "approximate:b"),

@@ -15,6 +15,11 @@ from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
 from irgraph.transform.builder import Builder
 
+_TAKING_HANDLES = (
+    *("ASSIGN_VARIABLE", "READ_VARIABLE"),
+    *("HASHTABLE_FIND", "HASHTABLE_IMPORT", "HASHTABLE_SIZE"),
+)
+
 
 class Grid(NamedTuple):
     """Integers that stand for (level - zero_point) * scale. With an axis, both are vectors."""
@@ -22,9 +27,16 @@ class Grid(NamedTuple):
     scale: Array
     zero_point: Array
     axis: int | None
+    block: int = 0
+    """If not 0, the vectors have an entry for each run of so many elements."""
 
     def dequantize(self, b: Builder, levels: Value) -> Value:
-        return b.emit(ops.Dequantize(levels, *self.constants(b, levels.dtype), self.axis))
+        runs = b.reshape(levels, (-1, self.block)) if self.block else levels
+        real = b.emit(ops.Dequantize(runs, *self.constants(b, levels.dtype), self.axis))
+        return b.reshape(real, levels.shape) if self.block else real
+
+    def quantize(self, b: Builder, x: Value, dtype: DType) -> Value:
+        return b.emit(ops.Quantize(x, *self.constants(b, dtype), self.axis))
 
     def constants(self, b: Builder, dtype: DType) -> tuple[Value, Value]:
         return b.constant(self.scale, DType.F32), b.constant(self.zero_point, dtype)
@@ -68,6 +80,8 @@ class Operator:
     """A builtin's name in the schema, such as "CONV_2D", or a custom op's own."""
     inputs: tuple[TensorInfo | None, ...]
     outputs: tuple[TensorInfo, ...]
+    intermediates: tuple[TensorInfo, ...]
+    """They only give the grids of what an integer LSTM computes on its way."""
     options: SimpleNamespace
     has_unknown_options: bool
     custom_options: bytes
@@ -86,7 +100,9 @@ class Operator:
 
     @property
     def variable(self) -> str:
-        """The name of the variable whose handle it gives."""
+        """The name of the variable or the hash table whose handle it gives."""
+        if self.type == "HASHTABLE":
+            return f"hash table {self.options.table_id}"
         return "/".join(filter(None, [self.options.container, self.options.shared_name]))
 
     def __str__(self) -> str:
@@ -101,13 +117,13 @@ class Subgraph(NamedTuple):
     """In the order in which they run."""
 
     def variable_uses(self) -> dict[Operator, str | None]:
-        """The variable that each operator reads or assigns; None if its handle is passed in."""
+        """The variable or table that each operator uses; None if its handle is passed in."""
         names: dict[TensorInfo | None, str] = {}
         uses = {}
         for operator in self.operators:
-            if operator.type == "VAR_HANDLE":
+            if operator.type in ("HASHTABLE", "VAR_HANDLE"):
                 names |= dict.fromkeys(operator.outputs, operator.variable)
-            elif operator.type in ("READ_VARIABLE", "ASSIGN_VARIABLE") and operator.inputs:
+            elif operator.type in _TAKING_HANDLES and operator.inputs:
                 uses[operator] = names.get(operator.inputs[0])
         return uses
 

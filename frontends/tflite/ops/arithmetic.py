@@ -1,4 +1,4 @@
-"""Element-wise functions, casts, reductions and complex numbers."""
+"""Element-wise functions, casts, reductions, random numbers and complex numbers."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from functools import reduce
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
-from irgraph.formulas import quantization, signals, statistics
-from irgraph.formulas.arithmetic import BINARY, UNARY, emitting
+from irgraph.formulas import quantization, sampling, signals, statistics
+from irgraph.formulas.arithmetic import BINARY, UNARY, emitting, shifted
 from irgraph.frontends.tflite.convert.converters import Levels, converts
 from irgraph.frontends.tflite.convert.operation import Complex, LiteOp, clipped
 from irgraph.frontends.tflite.files.tensors import COMPLEX_PARTS
@@ -59,6 +59,30 @@ def multiply(op: LiteOp, b: Builder, x: Value | Complex, y: Value | Complex) -> 
     if isinstance(x, Complex) or isinstance(y, Complex):
         raise UnsupportedError("only one of its inputs is complex")
     return binary_with_activation(op, b, x, y)
+
+
+@converts("BITWISE_XOR", "RIGHT_SHIFT", levels=Levels.STORED)
+def bitwise(op: LiteOp, b: Builder, x: Value, y: Value) -> Value:
+    return shifted(b, x, y, False) if op.type == "RIGHT_SHIFT" else b.binary(ops.BitwiseXor, x, y)
+
+
+@converts("BITCAST", levels=Levels.STORED)
+def bitcast(op: LiteOp, b: Builder, x: Value) -> Value:
+    dtype = op.result_dtype()
+    if not (x.dtype.is_integer and dtype.is_integer and x.dtype.bits == dtype.bits):
+        raise UnsupportedError("it is supported only between integers of one width")
+    return b.cast(x, dtype)
+
+
+@converts("RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM")
+def random(op: LiteOp, b: Builder, shape: Value) -> Value:
+    draw = sampling.uniform if op.type == "RANDOM_UNIFORM" else sampling.normal
+    return draw(b, op.sizes(shape), op.result_dtype())
+
+
+@converts("MULTINOMIAL")
+def categorical(op: LiteOp, b: Builder, logits: Value, count: Value) -> Value:
+    return b.cast(sampling.categorical(b, logits, op.size(count)), op.result_dtype())
 
 
 @converts("ADD_N")

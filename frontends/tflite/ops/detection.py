@@ -9,6 +9,7 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
+from irgraph.formulas import detection
 from irgraph.frontends.tflite.convert.converters import converts
 from irgraph.frontends.tflite.convert.operation import LiteOp
 from irgraph.ir.graph import Value
@@ -29,11 +30,14 @@ def non_max_suppression(
     score_threshold: Value,
     sigma: Value | None = None,
 ) -> list[Value]:
-    if sigma and op.number(sigma) != 0:
-        raise UnsupportedError("soft suppression is not supported; soft_nms_sigma must be 0")
-    most, thresholds = op.integer(limit), (op.number(iou_threshold), op.number(score_threshold))
-    kept = b.emit(ops.NonMaxSuppression(boxes, scores, op.new_symbol(), most, *thresholds))
-    results = [b.cast(kept, DType.I32), *([b.emit(ops.Gather(scores, kept))] if sigma else [])]
+    most, thresholds = op.integer(limit), detection.Thresholds(iou_threshold, score_threshold)
+    if sigma and ops.constant_scalar(sigma) != 0:
+        sigma = b.reshape(sigma, ())
+        kept, final = detection.suppress_softly(b, boxes, scores, most, thresholds, sigma, True)
+    else:
+        kept = detection.suppress(b, boxes, scores, most, thresholds)
+        final = b.emit(ops.Gather(scores, kept))
+    results = [b.cast(kept, DType.I32), *([final] if sigma else [])]
     (count,) = kept.shape
     return [*(b.pad(each, {0: (0, most - count)}) for each in results), b.sizes(count, DType.I32)]
 

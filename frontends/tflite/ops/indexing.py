@@ -31,7 +31,23 @@ def gather_nd(op: LiteOp, b: Builder, x: Value, indices: Value) -> Value:
 
 @converts("EMBEDDING_LOOKUP", levels=Levels.SHARED)
 def embedding(op: LiteOp, b: Builder, indices: Value, table: Value) -> Value:
-    return indexing.gather(b, table, indices)
+    stored = op.operator.inputs[1]
+    if not (stored and stored.data and stored.grid and stored.grid.block):
+        return indexing.gather(b, table, indices)
+    # So that a target dequantises these rows, and not the whole table.
+    blocks = table.shape[0], -1
+    levels = b.reshape(b.constant(stored.data, weight=stored.name), (*blocks, stored.grid.block))
+    scales = b.reshape(b.constant(stored.grid.scale), (*blocks, 1))
+    rows = (b.cast(indexing.gather(b, each, indices), DType.F32) for each in (levels, scales))
+    return b.reshape(b.mul(*rows), (*indices.shape, table.shape[1]))
+
+
+@converts("HASHTABLE_LOOKUP", levels=Levels.STORED)
+def rows_by_key(op: LiteOp, b: Builder, x: Value, keys: Value, rows: Value) -> list[Value]:
+    """The keys are sorted. One that is missing gives a blank row, and 0 for a hit."""
+    places, blank = b.emit(ops.Lookup(x, keys)), "" if rows.dtype is DType.STRING else 0
+    table = b.concat([rows, b.broadcast_to(b.constant(blank, rows.dtype), (1, *rows.shape[1:]))], 0)
+    return [b.emit(ops.Gather(table, places)), b.cast(b.less(places, keys.shape[0]), DType.U8)]
 
 
 @converts("ONE_HOT", levels=Levels.STORED)

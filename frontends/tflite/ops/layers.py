@@ -34,7 +34,9 @@ def dense(op: LiteOp, b: Builder, x: Value, weights: Value, bias: Value | None =
     op.choice("weights_format", ["not shuffled"])
     keeps = op.options.keep_num_dims
     rows = x if keeps and x.rank > 1 else b.reshape(x, [-1, weights.shape[-1]])
-    y = op.activated(b.emit(ops.Dense(op.factor(b, rows), weights, _vector(b, bias), "OI")))
+    grid = op.operator.inputs[1] and op.operator.inputs[1].grid
+    rows = op.factor(b, rows, symmetric=not (grid and grid.block))
+    y = op.activated(b.emit(ops.Dense(rows, weights, _vector(b, bias), "OI")))
     return b.squeeze(y, [0]) if keeps and x.rank == 1 else y
 
 

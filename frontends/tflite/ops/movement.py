@@ -29,6 +29,16 @@ def broadcast_to(op: LiteOp, b: Builder, x: Value, shape: Value) -> Value:
     return b.broadcast_to(x, op.sizes(shape))
 
 
+@moves("DILATE")
+def dilate(op: LiteOp, b: Builder, x: Value, dilations: Value, filler: Value) -> Value:
+    for axis, (size, gap) in enumerate(zip(x.shape, op.integers(dilations), strict=True)):
+        before, after = x.shape[:axis], x.shape[axis + 1 :]
+        gaps = b.broadcast_to(b.reshape(filler, ()), (*before, size, gap - 1, *after))
+        spread = b.concat([b.expand_dims(x, axis + 1), gaps], axis + 1)
+        x = b.slice(b.reshape(spread, (*before, size * gap, *after)), axis, stop=1 - gap or None)
+    return x
+
+
 @moves("FILL")
 def fill(op: LiteOp, b: Builder, shape: Value, value: Value) -> Value:
     return b.broadcast_to(b.reshape(value, ()), op.sizes(shape))

@@ -5,17 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.frontends.tflite.convert.converters import converts
 from irgraph.frontends.tflite.convert.operation import LiteOp, clipped
+from irgraph.frontends.tflite.model.records import Grid, TensorInfo
 from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
 from irgraph.ops.normalization import standardize
 from irgraph.ops.recurrent import RECURRENT_ACTIVATIONS, recur
 from irgraph.transform.builder import Builder
 
 _NAMED_ACTIVATIONS = {0: "linear", 1: "relu", 4: "tanh"}
 _NORM_EPSILON = 1e-8
+_GATE_SUMS = Grid(np.array(2**-12), np.array(0), None)
+"""An integer LSTM holds the sums of its gates as int16, with three bits before the point."""
 
 
 def _activate(op: LiteOp, b: Builder, x: Value) -> Value:
@@ -31,6 +37,13 @@ def _joined(b: Builder, parts: Sequence[Value | None]) -> Value:
 
 def _product(op: LiteOp, b: Builder, x: Value, kernel: Value, bias: Value | None = None) -> Value:
     return b.emit(ops.Dense(op.factor(b, x), kernel, bias))
+
+
+def _regridded(b: Builder, x: Value, written: TensorInfo | None, read: TensorInfo | None) -> Value:
+    """x, rounded to the levels of one tensor, and read back as those of another."""
+    if not (written and written.grid and read and read.grid):
+        return x
+    return read.grid.dequantize(b, written.grid.quantize(b, x, read.dtype))
 
 
 def _rnn(
@@ -61,15 +74,21 @@ def _lstm(
     biases = dict(zip("ifco", weights[11:15], strict=True))
     cell_clip, projection_clip = op.options.cell_clip, op.options.proj_clip
     name = _NAMED_ACTIVATIONS.get(op.options.activation)
-    extras = cell_clip, projection, gains, op.is_hybrid, *peepholes.values()
+    extras = cell_clip, projection, gains, op.is_hybrid, op.is_integer, *peepholes.values()
     if name and "i" in gates and not any(extras):
         h, c = states
         plain = ops.LSTM(x, kernel, recurrent, bias, h, None, reverse, name, initial_c=c)
         return b.emit_all(plain)
+    hidden = h_tensor = c_tensor = None
+    if op.is_integer:
+        hidden, (h_tensor, c_tensor) = op.operator.intermediates[4], op.operator.inputs[18:20]
+
+    def held(b: Builder, x: Value) -> Value:
+        return _GATE_SUMS.dequantize(b, _GATE_SUMS.quantize(b, x, DType.I16)) if hidden else x
 
     def cell(b: Builder, projected: Value, states: Sequence[Value]) -> list[Value]:
         h, c = states
-        sums = b.split(b.add(projected, _product(op, b, h, recurrent)), -1, len(gates))
+        sums = b.split(held(b, b.add(projected, _product(op, b, h, recurrent))), -1, len(gates))
 
         def gate(name: str, c: Value) -> Value:
             total = sums[gates.index(name)]
@@ -83,14 +102,17 @@ def _lstm(
         forget = gate("f", c)
         admit = gate("i", c) if "i" in gates else b.sub(1, forget)
         c = _within(b, b.add(b.mul(forget, c), b.mul(admit, gate("c", c))), cell_clip)
+        c = _regridded(b, c, c_tensor, c_tensor)
         h = b.mul(gate("o", c), _activate(op, b, c))
+        h = _regridded(b, h, hidden, hidden if projection else h_tensor)
         if projection:
             h = _product(op, b, h, b.move_axis(projection, 0, 1), projection_bias)
-            h = _within(b, h, projection_clip)
+            h = _regridded(b, _within(b, h, projection_clip), h_tensor, h_tensor)
         return [h, c]
 
-    projected = _product(op, b, x, kernel, None if gains else bias)
-    return recur(b, cell, projected, states, reverse=reverse)
+    projected = held(b, _product(op, b, x, kernel, None if gains else bias))
+    history, *states = recur(b, cell, projected, states, reverse=reverse)
+    return [_regridded(b, history, h_tensor, op.operator.outputs[0]), *states]
 
 
 def _within(b: Builder, x: Value, limit: float) -> Value:
@@ -103,10 +125,25 @@ def _check(op: LiteOp, states: Sequence[int], auxiliary: Sequence[Value | None] 
         raise UnsupportedError(
             "a basic kernel, diagonal weights or auxiliary inputs are not supported"
         )
-    if tensors[0] and tensors[0].grid:
-        raise UnsupportedError("only the weights of a recurrent layer may be quantised")
+    if op.is_integer and not _has_integer_kernel(op):
+        raise UnsupportedError(
+            "with integer activations, only an SVDF is supported, or a one-way LSTM with int8 "
+            "data, an int16 cell state and tanh, and without peepholes, layer norm or proj_clip"
+        )
     if [at for at, tensor in enumerate(tensors) if tensor and tensor.is_variable] != list(states):
         raise UnsupportedError(f"its variable tensors must be the inputs {list(states)}")
+
+
+def _has_integer_kernel(op: LiteOp) -> bool:
+    if op.type not in ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"):
+        return op.type == "SVDF"
+    tensors, inner = op.operator.inputs, op.operator.intermediates
+    ends = (tensors[0], *tensors[18:20], op.operator.outputs[0])
+    types = [each and each.grid and each.type for each in ends]
+    extras = op.options.proj_clip, *tensors[9:12], *tensors[20:]
+    is_plain = not any(extras) and _NAMED_ACTIVATIONS.get(op.options.activation) == "tanh"
+    has_hidden = len(inner) == 5 and inner[4].grid is not None
+    return is_plain and has_hidden and types == [DType.I8, DType.I8, DType.I16, DType.I8]
 
 
 def _batch_first(op: LiteOp, b: Builder, x: Value) -> Value:
@@ -118,8 +155,8 @@ def _batch_first(op: LiteOp, b: Builder, x: Value) -> Value:
 def one_step(op: LiteOp, b: Builder, x: Value, *weights: Value | None) -> list[Value]:
     layer, places = (_lstm, [18, 19]) if op.type == "LSTM" else (_rnn, [4])
     _check(op, places)
-    _, *states = layer(op, b, b.expand_dims(x, 1), weights)
-    return [states[0], *states]
+    history, *states = layer(op, b, b.expand_dims(x, 1), weights)
+    return [b.squeeze(history, [1]) if op.is_integer else states[0], *states]
 
 
 @converts("UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN", layer=(0,))
@@ -160,7 +197,9 @@ def svdf(
     batch, (filters, length) = x.shape[0], times.shape
     older = b.slice(b.reshape(state, [batch, filters, length]), 2, 1)
     newest = b.expand_dims(_product(op, b, x, b.move_axis(features, 0, 1)), 2)
-    memory = b.concat([older, newest], 2)
+    stored = op.operator.inputs[4]
+    memory = b.concat([older, _regridded(b, newest, stored, stored)], 2)
     by_unit = b.reshape(b.mul(memory, times), [batch, -1, op.options.rank * length])
     y = b.reduce(ops.ReduceSum, by_unit, [2])
-    return [_activate(op, b, b.add(y, bias) if bias else y), memory]
+    y = b.add(y, bias) if bias else y
+    return [y if op.is_integer else _activate(op, b, y), memory]  # Only its grid clips an integer.

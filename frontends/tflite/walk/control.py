@@ -1,15 +1,21 @@
-"""The operators that run other subgraphs, or use resource variables."""
+"""The operators that run other subgraphs, or use resource variables and hash tables."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
+
+from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.formulas.indexing import look_up
 from irgraph.frontends.tflite.model.records import Operator
 from irgraph.frontends.tflite.walk.operators import Item
 from irgraph.frontends.tflite.walk.scope import Scope, Skipped
 from irgraph.frontends.tflite.walk.states import Variables
 from irgraph.ir.graph import Value
+from irgraph.ir.tensors import Tensor
+from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
 
 
@@ -31,6 +37,33 @@ def _assign(scope: Scope, operator: Operator, handle: Item, x: Item) -> list[Ite
         raise UnsupportedError(f"the variable changes from {old.type} to {x.type}")
     scope.variables[handle] = x
     return []
+
+
+def _fill(scope: Scope, operator: Operator, handle: str, keys: Value, values: Value) -> list[Item]:
+    """A table is filled once, and later imports do nothing."""
+    listed, meanings = ops.constant_tensor(keys), ops.constant_tensor(values)
+    if not (listed and meanings and scope.b.graph is scope.walk.states.graph):
+        raise UnsupportedError("a table must be filled with constants, outside branches and loops")
+    if len(listed.shape) != 1 or listed.shape != meanings.shape:
+        raise UnsupportedError("its keys and values must be vectors of one length")
+    scope.walk.tables.setdefault(handle, (listed, meanings))
+    return []
+
+
+def _table(scope: Scope, handle: str) -> tuple[Tensor, Tensor]:
+    if handle not in scope.walk.tables:
+        raise Skipped if scope.walk.refusals else UnsupportedError("nothing has filled its table")
+    return scope.walk.tables[handle]
+
+
+def _find(scope: Scope, operator: Operator, handle: str, x: Value, default: Value) -> list[Item]:
+    b, (keys, values) = scope.b, _table(scope, handle)
+    first = b.index(b.reshape(default, [-1]), 0, 0)
+    return [look_up(b, x, keys.load(), b.constant(values), first)]
+
+
+def _size(scope: Scope, operator: Operator, handle: str) -> list[Item]:
+    return [scope.b.constant([np.unique(_table(scope, handle)[0].load()).size], DType.I64)]
 
 
 def _initialise(scope: Scope, operator: Operator) -> list[Item]:
@@ -116,6 +149,10 @@ def _loop(scope: Scope, operator: Operator, *initial: Item) -> list[Item]:
 HANDLERS: dict[str, Callable[..., Sequence[Item]]] = {
     "ASSIGN_VARIABLE": _assign,
     "CALL_ONCE": _initialise,
+    "HASHTABLE": _handle,
+    "HASHTABLE_FIND": _find,
+    "HASHTABLE_IMPORT": _fill,
+    "HASHTABLE_SIZE": _size,
     "IF": _branch,
     "READ_VARIABLE": _read,
     "STABLEHLO_COMPOSITE": _composite,

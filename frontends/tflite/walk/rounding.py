@@ -39,7 +39,7 @@ def to_levels(
             leaning = np.where(exponent < 0, 0.5 / fraction, 0)
             unit, lean = (b.constant(each, DType.F32) for each in (product, leaning))
             return b.emit(ops.Requantize(x, scale, zero, unit=unit, lean=lean))
-    return b.emit(ops.Quantize(x, scale, zero, grid.axis))
+    return grid.quantize(b, x, tensor.dtype)
 
 
 def _is_by_column(weights: Grid, converter: Converter) -> bool:

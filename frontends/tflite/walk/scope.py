@@ -12,6 +12,7 @@ from irgraph.frontends.tflite.ops import find_converter
 from irgraph.frontends.tflite.walk.operators import Item, convert
 from irgraph.frontends.tflite.walk.states import States, Variables
 from irgraph.ir.graph import Origin, Value
+from irgraph.ir.tensors import Tensor
 from irgraph.transform.builder import Builder
 
 MAX_NESTING = 12
@@ -30,6 +31,8 @@ class Walk:
     ) -> None:
         self.model, self.states, self.handlers = model, states, handlers
         self.refusals: list[Refusal] = []
+        self.tables: dict[str, tuple[Tensor, Tensor]] = {}
+        """The keys and the values of each hash table that has been filled."""
         count = sum(len(subgraph.operators) for subgraph in model.subgraphs)
         self._steps_left = _FREE_STEPS + _STEPS_PER_OPERATOR * count
 

@@ -106,7 +106,7 @@ def _needed(
     sources[nested], sources[effects] = [], [nested]
     for operator, name in uses.items():
         sources[operator] += [name, nested]
-        if operator.type == "ASSIGN_VARIABLE":
+        if operator.type in ("ASSIGN_VARIABLE", "HASHTABLE_IMPORT"):
             sources.setdefault(name, []).append(operator)
             sources[effects].append(operator)
     has_variables = any(each.variable_uses() for each in model.subgraphs)

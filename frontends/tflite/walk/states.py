@@ -27,7 +27,7 @@ class States:
     """Each is an input of the graph and an output, such as "lstm/h" and "lstm/next_h"."""
 
     def __init__(self, model: Model, graph: Graph, taken: set[str]) -> None:
-        self._model, self._graph, self._taken = model, graph, taken
+        self._model, self.graph, self._taken = model, graph, taken
         self._elements = 0
         self.inputs: Variables = {}
 
@@ -53,7 +53,7 @@ class States:
 
     def close(self, last: Variables, outputs: dict[str, Value]) -> None:
         """Set the outputs, with the next states after them. A state that is not used is dropped."""
-        graph = self._graph
+        graph = self.graph
         given = Counter([*outputs.values(), *last.values()])
         for variable, first in list(self.inputs.items()):
             if last[variable] is first and given[first] == 1 and not first.user_count:
@@ -71,8 +71,8 @@ class States:
         while self._taken & {name := layer + slash + role, output := f"{layer}{slash}next_{role}"}:
             role += "_state"
         self._taken |= {name, output}
-        self._graph.states[name] = State(initial, output)
-        value = self._graph.add_input(name, TensorType(initial.dtype, initial.shape))
+        self.graph.states[name] = State(initial, output)
+        value = self.graph.add_input(name, TensorType(initial.dtype, initial.shape))
         return self.inputs.setdefault(variable, value)
 
     @cached

@@ -8,6 +8,7 @@ from tests.tflite.cases.table import (
     I0,
     I1,
     case,
+    positive,
 )
 
 
@@ -26,6 +27,16 @@ for version, more, results in (("V4", [], []), ("V5", [0.0], ["float32"])):
             to=["int32", *results, "int32"],
         ),
     )
+
+
+case(
+    "soft suppression",
+    lambda m: m.op(
+        "NON_MAX_SUPPRESSION_V5",
+        *(m.feed(boxes(m, 30)), positive(m, 30), np.int32(25), 0.45, 0.3, 0.2),
+        to=["int32", "float32", "int32"],
+    ),
+)
 
 
 def detector(m, grid=None, **options):

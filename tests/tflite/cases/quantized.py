@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.support.tflite import made
 from tests.tflite.cases.layers import lstm_weights, one_way, rnn_weights
 from tests.tflite.cases.table import (
     IMAGE,
@@ -180,4 +181,73 @@ case(
         m.w(3, 5, dtype="int8", grid=([0.1, 0.2, 0.4], 0)),
         to="float32",
     ),
+)
+
+
+def in_blocks(m, rows=6, columns=64, size=32):
+    scales = m.const(np.float16(0.01 + 0.1 * m.rng.random((rows, columns // size))))
+    stored = m.const(m.random(rows * columns // 2, "uint8"), dtype="int4", shape=(rows, columns))
+    details = made("BlockwiseQuantization", scales=scales, zeroPoints=-1, blockSize=size)
+    m.graph.tensors[stored].quantization = made(
+        "QuantizationParameters", detailsType=2, details=details
+    )
+    return stored
+
+
+case(
+    "FULLY_CONNECTED in blocks",
+    lambda m: m.op("FULLY_CONNECTED", uneven(m, 3, 64), in_blocks(m), m.w(6), FullyConnected={}),
+)
+case(
+    "EMBEDDING_LOOKUP in blocks",
+    lambda m: m.op("EMBEDDING_LOOKUP", m.feed([5, 0, 2]), in_blocks(m), to="float32"),
+)
+
+
+def integer_lstm(m, op="UNIDIRECTIONAL_SEQUENCE_LSTM", extras=False, **options):
+    """With `extras`, it has a projection and no input gate."""
+    step, h, hidden, size = 0.03, (0.0061, 7), (0.0057, -4), 3 if extras else 6
+    scales = 0.003 + 0.01 * m.rng.random(4)
+
+    def gates(make):
+        return [None if extras else make(scales[0]), *map(make, scales[1:])]
+
+    def bias(count, scale):
+        return m.const(m.rng.integers(-3000, 3000, count, np.int32), (scale, 0))
+
+    def levels(*shape, scale):
+        return m.w(*shape, dtype="int8", grid=(scale, 0))
+
+    x = m.x(*((2, 5) if op == "LSTM" else (2, 7, 5)), dtype="int8", grid=(step, -9))
+    weights = [
+        *gates(lambda scale: levels(6, 5, scale=scale)),
+        *gates(lambda scale: levels(6, size, scale=0.7 * scale)),
+        *[None] * 3,
+        *gates(lambda scale: bias(6, scale * step)),
+        *([levels(3, 6, scale=0.004), bias(3, 0.004 * hidden[0])] if extras else [None] * 2),
+        m.state(2, size, dtype="int8", grid=h),
+        m.state(2, 6, dtype="int16", grid=(2**-12, 0)),
+    ]
+    table = "LSTM" if op == "LSTM" else "UnidirectionalSequenceLSTM"
+    m.op(op, x, *weights, *[None] * 4, grid=h, **{table: fused(TANH) | options})
+    inner = [m.tensor("int16", grid=(2**-12, 0)) for _ in "ifco"] + [m.tensor("int8", grid=hidden)]
+    m.graph.operators[-1].intermediates = inner
+
+
+case("LSTM int8", lambda m: integer_lstm(m, "LSTM", cellClip=0.8), calls=4)
+case("LSTM int8 over time", integer_lstm, calls=2)
+case("LSTM int8 with a projection", lambda m: integer_lstm(m, extras=True), calls=2)
+case(
+    "SVDF int8",
+    lambda m: m.op(
+        "SVDF",
+        m.x(2, 5, dtype="int8", grid=GRID),
+        m.w(8, 5, dtype="int8", grid=(0.004, 0)),
+        m.const(m.rng.integers(-900, 900, (8, 3), np.int16), (0.001, 0)),
+        m.const(m.rng.integers(-90000, 90000, 4, np.int32), (0.001 * 3e-4, 0)),
+        m.state(2, 24, dtype="int16", grid=(3e-4, 0)),
+        grid=(0.03, 5),
+        SVDF=fused(rank=2),
+    ),
+    calls=4,
 )
