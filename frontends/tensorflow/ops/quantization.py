@@ -15,6 +15,7 @@ from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
 
 _MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")
+_LEAST_STEP = 1e-30
 
 
 @tf_op("FakeQuantWithMinMaxArgs")
@@ -29,32 +30,87 @@ def fake_quant(op: TFOp, b: Builder, x: Value, low: Value, high: Value) -> Value
     return quantization.fake_quant(b, x, low, high, bits, narrow)
 
 
-@tf_op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4")
-def quantize_and_dequantize(op: TFOp, b: Builder, x: Value, low: Value, high: Value) -> Value:
-    levels, narrow = (
-        level_count(op.attribute("num_bits", 8), 24),
-        op.attribute("narrow_range", False),
-    )
+@tf_op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4")
+def quantize_and_dequantize(
+    op: TFOp, b: Builder, x: Value, low: Value, high: Value, width: Value | None = None
+) -> Value:
+    bits = op.integer(width) if width else op.attribute("num_bits", 8)
+    count, narrow = level_count(bits, 24), op.attribute("narrow_range", False)
     signed, axis = op.attribute("signed_input", True), op.attribute("axis", -1)
-    first, last = (narrow - levels // 2, levels // 2 - 1) if signed else (0, levels - 1)
+    first, last = (narrow - count // 2, count // 2 - 1) if signed else (0, count - 1)
     ties_up = op.choice("round_mode", {"HALF_TO_EVEN": False, "HALF_UP": True}, "HALF_TO_EVEN")
-    clips = op.attribute("range_given", False)
+    clips = op.attribute("range_given", width is not None)
     if not clips:
         others = [other for other in range(x.rank) if other != axis]
         low, high = (b.reduce(kind, x, others, True) for kind in (ops.ReduceMin, ops.ReduceMax))
     elif axis != -1:
         low, high = b.along(low, axis, x.rank), b.along(high, axis, x.rank)
-    # The end that needs the coarser steps decides.
-    unbounded = float(np.finfo(x.dtype.numpy).max)
-    density = b.minimum(
+    density = _density(b, low, high, first, last)
+    scaled = b.mul(x, density)
+    scaled = b.emit(ops.Clip(scaled, first, last)) if clips else scaled
+    levels = round_half_up(b, scaled) if ties_up else b.emit(ops.Round(scaled))
+    if bits <= 8 and x.dtype is DType.F32 and (signed or clips) and ops.all_constant(density):
+        step = b.reshape(b.div(1, density), () if axis == -1 else [-1])
+        zero = b.full(step.shape, 0, DType.I8 if signed else DType.U8)
+        if ops.all_constant(x):
+            along = None if axis == -1 else axis
+            return b.emit(ops.Dequantize(b.cast(levels, zero.dtype), step, zero, along))
+        if not ties_up and (size := ops.constant_scalar(step) or 0) > _LEAST_STEP and axis == -1:
+            within = b.emit(ops.Clip(x, first * size, last * size))
+            return b.emit(ops.Dequantize(b.emit(ops.Quantize(within, step, zero)), step, zero))
+    return b.div(levels, density)
+
+
+def _density(b: Builder, low: Value, high: Value, first: int, last: int) -> Value:
+    """The levels to a unit, with 0 as the zero point. The end that needs coarser steps decides."""
+    unbounded = float(np.finfo(low.dtype.numpy).max)
+    return b.minimum(
         *(
             b.where(b.less(0, b.mul(end, level)), b.div(level, end), unbounded)
             for end, level in ((low, first), (high, last))
         )
     )
-    scaled = b.mul(x, density)
-    scaled = b.emit(ops.Clip(scaled, first, last)) if clips else scaled
-    return b.div(round_half_up(b, scaled) if ties_up else b.emit(ops.Round(scaled)), density)
+
+
+def _round_half_away(b: Builder, x: Value) -> Value:
+    return b.mul(b.emit(ops.Sign(x)), round_half_up(b, b.emit(ops.Abs(x))))
+
+
+@tf_op("QuantizeV2")
+def quantize(op: TFOp, b: Builder, x: Value, low: Value, high: Value) -> list[Value]:
+    """The levels, and the range that they stand for."""
+    mode = op.choice("mode", {name: name for name in _MODES}, "MIN_COMBINED")
+    roundings = {"HALF_AWAY_FROM_ZERO": False, "HALF_TO_EVEN": True}
+    to_even = op.choice("round_mode", roundings, "HALF_AWAY_FROM_ZERO")
+    dtype, axis = op.attribute("T"), op.attribute("axis", -1)
+    narrow = op.attribute("narrow_range", False)  # Only SCALED heeds it.
+    if dtype.bits > 16 or (mode == "MIN_FIRST" and axis != -1):
+        raise UnsupportedError("32-bit levels, and MIN_FIRST along an axis, are not supported")
+    first, last = int(np.iinfo(dtype.numpy).min), int(np.iinfo(dtype.numpy).max)
+    shape = () if axis == -1 else (x.shape[axis],)
+    low, high = (b.reshape(end, shape) for end in (low, high))
+    # The range includes zero, and is never empty.
+    largest = b.maximum(b.maximum(b.emit(ops.Abs(low)), b.emit(ops.Abs(high))), 1)
+    margin, low = b.mul(largest, op.attribute("ensure_minimum_range", 0.01)), b.minimum(low, 0)
+    high = b.maximum(b.maximum(high, b.add(low, margin)), 0)
+
+    def spread(vector: Value) -> Value:
+        return vector if axis == -1 else b.along(vector, axis, x.rank)
+
+    if mode == "SCALED":
+        first += narrow
+        density = _density(b, low, high, first, last)
+        low, high = b.div(first, density), b.div(last, density)
+        scaled = b.mul(x, spread(density))
+        levels = b.emit(ops.Round(scaled)) if to_even else _round_half_away(b, scaled)
+    elif mode == "MIN_FIRST":
+        density = b.div(last - first, b.sub(high, low))
+        ends = (_round_half_away(b, b.mul(each, density)) for each in (x, low))
+        levels = b.add(b.sub(*ends), first)
+    else:
+        density = b.div(last - first, b.sub(high, low))
+        levels = _round_half_away(b, b.add(b.mul(b.sub(x, spread(low)), spread(density)), first))
+    return [b.cast(b.emit(ops.Clip(levels, first, last)), dtype), low, high]
 
 
 @tf_op("Dequantize")
@@ -78,7 +134,7 @@ def dequantize(op: TFOp, b: Builder, x: Value, low: Value, high: Value) -> Value
         if axis is not None:
             raise UnsupportedError("MIN_FIRST is supported with one range for the whole tensor")
         # The range moves until zero lies on a level.
-        levels = b.mul(b.emit(ops.Sign(low)), round_half_up(b, b.emit(ops.Abs(b.div(low, step)))))
+        levels = _round_half_away(b, b.div(low, step))
         known = ops.constant_scalar(levels)
         if known is not None and 0 <= -known <= limits.max - limits.min:
             return real(step, b.sub(limits.min, levels))

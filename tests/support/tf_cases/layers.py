@@ -200,7 +200,30 @@ def _dequantized(x):
     return [tf.reduce_max(x) * each for each in weights]
 
 
+def _quantized(x):
+    settings = [
+        {"mode": mode, "T": kind, "min_range": low, "max_range": 1.3}
+        for mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED")
+        for kind, low in ((tf.qint8, -1.7), (tf.quint8, 0.4))
+    ]
+    settings[4] |= {"narrow_range": True, "round_mode": "HALF_TO_EVEN"}
+    by_axis = {"axis": 2, "min_range": [-1, 0.2, 0, -2], "max_range": [2, 0.7, 0, -1]}
+    settings += [by_axis | {"mode": mode, "T": tf.qint8} for mode in ("MIN_COMBINED", "SCALED")]
+    results = []
+    for options in settings:
+        levels, low, high = raw.QuantizeV2(input=x, **options)
+        shared = {key: options[key] for key in ("mode", "axis", "narrow_range") if key in options}
+        results += [raw.Dequantize(input=levels, min_range=low, max_range=high, **shared), high]
+    return results
+
+
 case("Dequantize", _dequantized, SEQUENCE)
+case("QuantizeV2", _quantized, SEQUENCE)
+case(
+    "QuantizeAndDequantizeV3",
+    lambda x: raw.QuantizeAndDequantizeV3(input=x, input_min=-1.1, input_max=0.9, num_bits=6),
+    SEQUENCE,
+)
 case(
     "FakeQuantWithMinMaxArgs",
     lambda x: [
