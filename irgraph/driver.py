@@ -10,7 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from irgraph.errors import IRError, IRGraphError, PassError, Refusal, UnsupportedError, UsageError
+from irgraph.errors import (
+    IRError,
+    IRGraphError,
+    PassError,
+    Refusal,
+    UnsupportedError,
+    UsageError,
+    shown,
+)
 from irgraph.ir.evaluation import Feed, bind_inputs
 from irgraph.ir.graph import Graph
 from irgraph.ir.types import Array
@@ -49,7 +57,7 @@ class Plan:
     ) -> Plan:
         """`options` are the backend's; those that are None take their defaults."""
         if io_layout not in get_args(IOLayout):
-            raise UsageError(f"io_layout is source or channels_first, not {io_layout!r}")
+            raise UsageError(f"io_layout is source or channels_first, not {shown(io_layout)}")
         backend = _backend(target, options)
         pipeline = Pipeline(backend.pipeline())
         if passes is not None:
@@ -218,4 +226,6 @@ def _other_targets(refusing: str, lifted: Graph) -> str:
             return False
 
     able = [target for target in BACKENDS.names() if target != refusing and accepts(target)]
-    return f"These targets can: {', '.join(able)}." if able else ""
+    if able:
+        return f"These targets can: {', '.join(able)}."
+    return "No other target can. Cut them off with --input and --output."

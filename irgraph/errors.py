@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import NamedTuple
+
+_LONGEST_TEXT = 80
+_MOST_ITEMS = 8
+_CUT_THEM_OFF = "Cut them off with --input and --output."
 
 
 class IRGraphError(Exception):
-    """The base of all errors. Its message is complete without a traceback."""
+    """The base of all errors. Its message is complete without a traceback.
+
+    It reads "place: cause; next step". Values get into it through `shown` and `listed`.
+    """
 
 
 class UsageError(IRGraphError):
@@ -44,11 +52,13 @@ class UnsupportedError(IRGraphError):
     refusals: tuple[Refusal, ...] = ()
 
     @classmethod
-    def listing(cls, heading: str, refusals: Iterable[Refusal], hint: str = "") -> UnsupportedError:
-        """One error that names every refused layer once."""
+    def listing(
+        cls, heading: str, refusals: Iterable[Refusal], hint: str = _CUT_THEM_OFF
+    ) -> UnsupportedError:
+        """One error that names every refused layer once, and ends with the next step."""
         unique = tuple(dict.fromkeys(refusals))
         lines = [f"{heading}:", *(f"  {layer}: {reason}" for layer, reason in unique)]
-        error = cls("\n".join([*lines, hint] if hint else lines))
+        error = cls("\n".join([*lines, hint]).rstrip())
         error.refusals = unique
         return error
 
@@ -92,3 +102,38 @@ def did_you_mean(name: str, known: Iterable[str], otherwise: str) -> str:
 
     close = get_close_matches(name[:200], list(dict.fromkeys(known))[:20_000])
     return f"did you mean {' or '.join(close)}?" if close else otherwise
+
+
+def shown(value: object, depth: int = 3) -> str:
+    """A value from a model or an argument, briefly, and as its user would write it."""
+    if callable(plain := getattr(value, "tolist", None)) and not isinstance(value, type):
+        value = plain()
+    match value:
+        case bytes():
+            return shown(value[: _LONGEST_TEXT + 1].decode(errors="replace"))
+        case str():
+            return repr(value[:_LONGEST_TEXT] + "..." * (len(value) > _LONGEST_TEXT))
+        case {"class_name": str(name)}:
+            return f"a {name[:_LONGEST_TEXT]}"
+        case Mapping() if depth:
+            pairs = (f"{key!s:.80}: {shown(item, depth - 1)}" for key, item in value.items())
+            return f"{{{listed(pairs, _MOST_ITEMS)}}}"
+        case list() | tuple() if depth:
+            return f"[{listed((shown(item, depth - 1) for item in value), _MOST_ITEMS)}]"
+        case Mapping() | list() | tuple():
+            return "..."
+        case None | int() | float():
+            return str(value)
+    has_words = type(value).__str__ is not object.__str__
+    return f"{value!s:.80}" if has_words else f"a {type(value).__name__}"
+
+
+def listed(names: Iterable[object], most: int = 20) -> str:
+    """The first few, with commas between them."""
+    first = list(map(str, islice(names, most + 1)))
+    return ", ".join(first[:most] + ["..."] * (len(first) > most))
+
+
+def exception_text(error: BaseException) -> str:
+    """The last line of its traceback, for a bug in someone's code."""
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

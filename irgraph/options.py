@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
 
-from irgraph.errors import ModelError, UsageError
+from irgraph.errors import ModelError, UsageError, shown
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.types import DType, TensorType
@@ -130,7 +130,7 @@ def _given_size(name: str, size: int | str | None) -> Dim | None:
     if text.isidentifier():
         return dims.symbol(text)
     if not text.isdecimal() or int(text) == 0:
-        raise UsageError(f"input {name}: {size!r} is not a positive size, a word or ?")
+        raise UsageError(f"input {name}: {shown(size)} is not a positive size, a word or ?")
     return int(text)
 
 
@@ -147,7 +147,7 @@ def _parse_type(given: ShapeSpec | str | None) -> tuple[DType | None, ShapeSpec 
     dtype = _DTYPES.get(word.strip().lower())
     if dtype is None and bracket and word:
         names = ", ".join(each.value for each in DType)
-        raise UsageError(f"{word!r} is not a dtype; choose from {names}")
+        raise UsageError(f"{shown(word)} is not a dtype; choose from {names}")
     if dtype and not bracket:
         return dtype, None
     sizes = (rest if dtype else given).strip("[]() ").removesuffix(",")

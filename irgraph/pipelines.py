@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from irgraph.errors import IRError, IRGraphError, PassError, UsageError
+from irgraph.errors import IRError, IRGraphError, PassError, UsageError, exception_text, shown
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import is_built_in
 from irgraph.ir.verifier import check_graph
@@ -76,7 +76,7 @@ class Pipeline:
 
     def index(self, name: str) -> int:
         if name not in self:
-            raise UsageError(f"the pipeline has no pass {name!r}; it is {self}")
+            raise UsageError(f"the pipeline has no pass {shown(name)}; it is {self}")
         return list(self).index(name)
 
     def run(self, graph: Graph) -> None:
@@ -89,7 +89,7 @@ class Pipeline:
         if isinstance(item, Pass):
             return item
         if not isinstance(item, str) or not (parts := _ITEM.fullmatch(item.strip())):
-            raise UsageError(f"{item!r} is neither a pass nor the name of one")
+            raise UsageError(f"{shown(item)} is neither a pass nor the name of one")
         name, options = parts["name"], dict(map(_parse_option, _split(parts["options"] or "")))
         found: Any = self.passes[self.index(name)] if name in self else PASSES[name]
         try:
@@ -129,7 +129,7 @@ def run_pass(stage: Pass, graph: Graph, *, check: bool = False) -> None:
     except IRGraphError:
         raise
     except Exception as error:
-        raise PassError(f"pass {stage.name} raised {error!r}") from error
+        raise PassError(f"pass {stage.name} raised {exception_text(error)}") from error
 
 
 def _split(text: str) -> list[str]:

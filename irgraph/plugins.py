@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from irgraph.entry_points import entry_points
-from irgraph.errors import UsageError
+from irgraph.errors import UsageError, exception_text
 
 Plugin: TypeAlias = str | os.PathLike[str]
 
@@ -53,9 +53,7 @@ def _load(plugin: str) -> None:
         else:
             _LOADED[plugin] = import_module(plugin)
     except Exception as error:
-        raise UsageError(
-            f"plugin {plugin} cannot be loaded: {type(error).__name__}: {error}"
-        ) from error
+        raise UsageError(f"plugin {plugin} cannot be loaded: {exception_text(error)}") from error
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -27,6 +27,25 @@ def cli(capsys):
     return run
 
 
+@pytest.fixture(autouse=True)
+def plain_messages():
+    """Fails a test in which any error is made, caught or not, that has a Python repr in it."""
+    from irgraph.errors import IRGraphError
+    from tests.support.messages import python_repr_in
+
+    faults = {}
+
+    def check(error, *args):
+        Exception.__init__(error, *args)
+        if found := python_repr_in(str(error)):
+            faults[found] = str(error)
+
+    IRGraphError.__init__ = check
+    yield
+    del IRGraphError.__init__
+    assert not faults
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--forbid-skips",

@@ -54,7 +54,9 @@ class Caffe2Backend(Backend):
     def emit(self, graph: Graph) -> Caffe2Artifact:
         # An input of which only the shape is read meets no op that could object.
         if x := next((x for x in graph.inputs if x.dtype not in TABLE.stored), None):
-            raise UnsupportedError(f"Caffe2 cannot take the {x.dtype.value} input {x.name}")
+            raise UnsupportedError(
+                f"Caffe2 cannot take the {x.dtype.value} input {x.name}; choose another target"
+            )
         net = assemble(graph)
         uses_ideep = self.engine == "ideep"
         if uses_ideep:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from traceback import walk_tb
 
-from irgraph.errors import InternalError, IRError, IRGraphError, ModelError
+from irgraph.errors import InternalError, IRError, IRGraphError, ModelError, exception_text, shown
 
 _FROM_BAD_DATA = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_CRASHES = (*_FROM_BAD_DATA, AssertionError, NameError)
+_CHECK_SIZES = "check the sizes that reach it, and any that are given with --input"
+_SAVE_AGAIN = "if the framework opens the model, save it again or report this"
 
 
 # These are entered for every node, where `contextmanager` would cost as much as the node.
@@ -29,13 +32,13 @@ class blaming_the_model:
         owner = error.obj if isinstance(error, AttributeError) else None
         if _is_ours(getattr(owner, "__name__", ""), type(owner).__module__) and _raised_here(error):
             return
-        advice = "; if the framework opens the model, save it again" * (self._kind is ModelError)
+        advice = f"; {_SAVE_AGAIN}" * (self._kind is ModelError)
         raise self._kind(f"{self._problem}: {_in_words(error)}{advice}") from error
 
 
 def _in_words(error: Exception) -> str:
     if isinstance(error, KeyError):
-        return f"{error} is missing or unknown"
+        return f"{shown(error.args[0]) if error.args else 'a key'} is missing or unknown"
     if isinstance(error, IndexError) and _raised_here(error):
         return "a list is too short, or an axis does not exist"
     if isinstance(error, AttributeError | TypeError) and _raised_here(error):
@@ -44,7 +47,10 @@ def _in_words(error: Exception) -> str:
 
 
 class errors_at:
-    """Start a `ModelError` with its file or layer, and own up to a crash. None is no place."""
+    """Give a `ModelError` its file or layer and a next step, and own up to a crash.
+
+    None is no place.
+    """
 
     def __init__(self, place: object) -> None:
         self._place = place
@@ -57,15 +63,23 @@ class errors_at:
             return
         place = self._place
         if isinstance(error, IRError | ModelError):
-            if place is not None and not re.match(rf"{re.escape(str(place))}(?!\w)", str(error)):
-                raise ModelError(f"{place}: {error}") from error
-        elif isinstance(error, (*_FROM_BAD_DATA, AssertionError, NameError)) and _raised_here(
-            error
-        ):
+            message = _with_next_step(error)
+            if place is not None and not re.match(rf"{re.escape(str(place))}(?!\w)", message):
+                message = f"{place}: {message}"
+            if message != str(error):
+                raise ModelError(message) from error
+        elif isinstance(error, _CRASHES) and _raised_here(error):
             raise InternalError(
-                f"irgraph failed on {place or 'the model'} with {error!r}. This is a bug in "
-                "irgraph; please report it with the traceback that --debug shows"
+                f"irgraph failed on {place or 'the model'} with {exception_text(error)}. This is "
+                "a bug in irgraph; please report it with the traceback that --debug shows"
             ) from error
+
+
+def _with_next_step(error: IRError | ModelError) -> str:
+    """A message that has one already gives it after a semicolon, or on a line of its own."""
+    if re.search(r"; |\n", message := str(error)):
+        return message
+    return f"{message}; {_CHECK_SIZES if isinstance(error, IRError) else _SAVE_AGAIN}"
 
 
 def _raised_here(error: Exception) -> bool:

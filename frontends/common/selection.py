@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from irgraph.errors import UsageError, did_you_mean
+from irgraph.errors import UsageError, did_you_mean, shown
 from irgraph.ir.dims import Dim
 from irgraph.ir.types import Array, DType
 
@@ -51,7 +51,7 @@ def checked_constant(
     except (TypeError, ValueError, OverflowError):
         is_exact = False
     if not is_exact:
-        raise UsageError(f"the constant {given!r} for {name} is not of type {dtype}")
+        raise UsageError(f"the constant {shown(given)} for {name} is not of type {dtype}")
     if shape is None:
         return array
     sizes = (1,) * (len(shape) - array.ndim) * repeats + array.shape

@@ -28,8 +28,7 @@ def load(path: Path, options: LoadOptions) -> Graph:
         part = select(network, options)
         if refused := refusals(part.layers):
             heading = f"{path} has layers that irgraph cannot compile"
-            hint = "Cut them off with --input and --output."
-            raise UnsupportedError.listing(heading, refused, hint)
+            raise UnsupportedError.listing(heading, refused)
         return lift(network, part, options, _name(path))
 
 

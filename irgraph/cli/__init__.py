@@ -15,7 +15,7 @@ from typing import Annotated
 import typer
 
 from irgraph.cli.terminal import show
-from irgraph.errors import IRGraphError, UsageError
+from irgraph.errors import IRGraphError, UsageError, exception_text
 from irgraph.version import __version__
 
 # Each module has a function `command`, or a Typer `app` for a command with subcommands.
@@ -62,10 +62,8 @@ def run_program() -> None:
     # A name from a model may have characters that the locale lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    warnings.showwarning = lambda message, *_, **__: show(f"warning: {message}", sys.stderr)
     # Unwinding removes half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         main()
     finally:
@@ -93,7 +91,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    show(f"warning: {message}", sys.stderr)
 
 
 def _explanation(error: Exception) -> str:
@@ -103,4 +101,4 @@ def _explanation(error: Exception) -> str:
         return "there is not enough memory for this model"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"cannot write: {error.strerror}"
-    return f"unexpected {error!r}; --debug shows where"
+    return f"unexpected {exception_text(error)}; --debug shows where"

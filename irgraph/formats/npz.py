@@ -12,7 +12,7 @@ from typing import IO
 
 import numpy as np
 
-from irgraph.errors import RunError
+from irgraph.errors import RunError, listed
 from irgraph.ir.types import Array
 
 # How arrays that are not named after the inputs may be numbered; the first is NumPy's own way.
@@ -57,7 +57,10 @@ def open_inputs(path: Path, names: Sequence[str]) -> Iterator[list[StoredArray]]
             spellings = names, [name.removesuffix(":0") for name in names], *numbered
             keys = next((keys for keys in spellings if set(keys) <= set(held)), None)
             if keys is None:
-                raise RunError(f"{path} holds {held}, but the model's inputs are {list(names)}")
+                raise RunError(
+                    f"{path} holds {listed(held) or 'nothing'}, but the model's inputs are "
+                    f"{listed(names)}; save one array under each of these names"
+                )
             yield [StoredArray(archive.open(f"{key}.npy")) for key in keys]
     except OSError as error:
         raise RunError(f"{path} cannot be read: {error.strerror or error}") from None

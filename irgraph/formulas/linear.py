@@ -5,7 +5,7 @@ from __future__ import annotations
 import string
 
 from irgraph import ops
-from irgraph.errors import ModelError
+from irgraph.errors import ModelError, shown
 from irgraph.formulas.movement import roll
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
@@ -31,7 +31,7 @@ def einsum(b: Builder, equation: str, *inputs: Value) -> Value:
         output = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
     terms = left.split(",")
     if len(terms) != len(inputs):
-        raise ModelError(f"the equation {equation!r} does not fit {len(inputs)} operands")
+        raise ModelError(f"the equation {shown(equation)} does not fit {len(inputs)} operands")
     hidden = [x.rank - len(term.replace("...", "")) for x, term in zip(inputs, terms, strict=True)]
     batch = "".join(c for c in string.ascii_letters if c not in equation)[: max(hidden)]
     values, written = [], []

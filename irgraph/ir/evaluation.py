@@ -9,7 +9,7 @@ from contextvars import ContextVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from irgraph.errors import RunError
+from irgraph.errors import RunError, listed
 from irgraph.ir.dims import FreeSize
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import Env, Op
@@ -32,7 +32,7 @@ def bind_inputs(graph: Graph, inputs: Sequence[Feed]) -> list[Array]:
     names = graph.input_names
     given = _by_position(graph, inputs)
     if len(given) != len(names):
-        raise RunError(f"the model takes {len(names)} inputs {list(names)}, not {len(given)}")
+        raise RunError(f"the model takes {len(names)} inputs ({listed(names)}), not {len(given)}")
     arrays = [np.asarray(data) for data in given]
     symbols: dict[str, int] = {}
     for value, array in zip(graph.inputs, arrays, strict=True):
@@ -55,7 +55,7 @@ def _by_position(graph: Graph, inputs: Sequence[Feed]) -> Sequence[object]:
     match inputs:
         case [Mapping() as named]:
             if not set(own) <= set(named) <= set(names):
-                raise RunError(f"the model's inputs are {list(names)}, not {list(named)}")
+                raise RunError(f"the model's inputs are {listed(names)}, not {listed(named)}")
             return completed(named)
         case [list() | tuple() as items] if len(items) in (len(names), len(own)) and all(
             isinstance(item, np.ndarray | np.generic) for item in items

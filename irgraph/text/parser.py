@@ -10,7 +10,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple
 
 import irgraph.ops  # noqa: F401  (it fills OPS)
-from irgraph.errors import IRGraphError, ParseError, did_you_mean
+from irgraph.errors import IRGraphError, ParseError, did_you_mean, exception_text
 from irgraph.ir import dims
 from irgraph.ir.dims import FreeSize
 from irgraph.ir.graph import Graph, Origin, State, Value
@@ -171,7 +171,7 @@ class Parser:
             raise scanner.error(str(error), start) from None
         except Exception as error:
             raise scanner.error(
-                f"{kind.mnemonic} rejects its arguments: {error!r}", start
+                f"{kind.mnemonic} rejects its arguments: {exception_text(error)}", start
             ) from None
         scope.symbols.update(op.defined_symbols)
         self._require_bound(scope, tuple(free_sizes(op)), start)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from irgraph import ops
-from irgraph.errors import IRError, IRGraphError, PassError, UsageError
+from irgraph.errors import IRError, IRGraphError, PassError, UsageError, exception_text
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.op import Op, misordered_operands
 from irgraph.ir.types import TensorType
@@ -179,7 +179,7 @@ def _attempt(candidate: Rule, graph: Graph, node: Node, worklist: _Worklist) -> 
     except Exception as error:
         if isinstance(error, IRGraphError) and not isinstance(error, IRError):
             raise
-        cause = str(error) if isinstance(error, IRError) else repr(error)
+        cause = str(error) if isinstance(error, IRError) else exception_text(error)
         raise PassError(f"rule {candidate.name} fails at {node}: {cause}") from error
     graph.erase(node)
     _erase_dead(graph, [*b._created, *_revisit_operands(node, worklist)], worklist)

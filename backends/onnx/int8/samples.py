@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from irgraph.activity import announce
-from irgraph.errors import RunError
+from irgraph.errors import RunError, listed, shown
 from irgraph.formats.npz import StoredArray, open_inputs
 from irgraph.ir.evaluation import bind_inputs
 from irgraph.ir.graph import Graph, Value
@@ -116,12 +116,12 @@ def _arrays(batch: Any, graph: Graph) -> list[Array]:
     names = list(graph.input_names)
     if isinstance(batch, Mapping):
         if set(batch) != set(names):
-            raise RunError(f"the model's inputs are {names}, not {list(batch)}")
+            raise RunError(f"the model's inputs are {listed(names)}, not {listed(batch)}")
         batch = [batch[name] for name in names]
     elif not isinstance(batch, list | tuple):
         batch = [batch]
     if len(batch) != len(names):
-        raise RunError(f"the model takes the inputs {names}, but a batch has {len(batch)} parts")
+        raise RunError(f"the model takes {listed(names)}, but a batch has {len(batch)} parts")
     arrays = [np.asarray(part) for part in batch]
     for name, array in zip(names, arrays, strict=True):
         if array.dtype.kind not in "biuf":
@@ -136,7 +136,7 @@ def _split(batch: Sequence[Array | StoredArray], graph: Graph) -> Iterator[list[
         counts = [1] * len(counts)  # The first axes are unrelated, so they are no batch.
     if len(set(counts) - {1}) > 1:
         sizes = dict(zip(graph.input_names, counts, strict=True))
-        raise RunError(f"the inputs have different numbers of samples: {sizes}")
+        raise RunError(f"the inputs have different numbers of samples: {shown(sizes)}")
     total = max(set(counts) - {1}, default=1)
     columns = (_pieces(*each) for each in zip(graph.inputs, batch, counts, strict=True))
     return map(list, islice(zip(*columns, strict=False), total))

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from irgraph import ops
-from irgraph.errors import ModelError
+from irgraph.errors import ModelError, shown
 from irgraph.formulas.arithmetic import UNARY, emitting
 from irgraph.formulas.attention import softmax
 from irgraph.frontends.keras.model import releases
@@ -177,7 +177,7 @@ def find_activation(layer: Layer, key: str, default: str) -> Activation:
         case {"class_name": "__lambda__"} | {"value": [str(), _, _]}:
             name, own = "<lambda>", True
         case _:
-            raise ModelError(f"{stored!r} is not an activation")
+            raise ModelError(f"{shown(stored)} is not an activation")
     # A config has only the name, but a live layer shows whose function that is.
     live = getattr(layer.spec.live, key, None)
     module = str(getattr(live, "__module__", None) or "")

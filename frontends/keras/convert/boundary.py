@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from irgraph.errors import ModelError, UnsupportedError
+from irgraph.errors import ModelError, UnsupportedError, shown
 from irgraph.frontends.common.selection import checked_constant, only_match
 from irgraph.frontends.keras.convert.steps import Port, Steps
 from irgraph.frontends.keras.model.trees import flatten
@@ -72,12 +72,12 @@ def declared_type(port: Port) -> tuple[DType, list[Dim | None] | None]:
         raise UnsupportedError("sparse and ragged inputs are not supported; use a dense one")
     dtype = config.get("dtype") or config.get("input_dtype") or "float32"
     if not isinstance(dtype, str) or not dtype.isalnum():
-        raise ModelError(f"input {port.label} has the type {dtype!r}")
+        raise ModelError(f"input {port.label} has the type {shown(dtype)}")
     shape = config.get("batch_shape", config.get("batch_input_shape"))
     if shape is None:
         return DType.of(dtype), None
     if not all(size is None or (type(size) is int and 0 < size < 1 << 40) for size in shape):
-        raise ModelError(f"input {port.label} has the shape {shape!r}")
+        raise ModelError(f"input {port.label} has the shape {shown(shape)}")
     return DType.of(dtype), list(shape)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from irgraph.errors import ModelError, UnsupportedError
+from irgraph.errors import ModelError, UnsupportedError, shown
 from irgraph.frontends.keras.convert.activations import Activation, find_activation
 from irgraph.frontends.keras.model.config import Config
 from irgraph.frontends.keras.model.records import Dialect, LayerSpec
@@ -91,7 +91,7 @@ class Layer:
             case str(name) | {"config": {"name": str(name)}}:
                 return None if name == "_infer" else name
             case other:
-                raise UnsupportedError(f"the dtype policy {other!r} is not supported")
+                raise UnsupportedError(f"the dtype policy {shown(other)} is not supported")
 
     @property
     def dtype(self) -> DType:
@@ -100,7 +100,7 @@ class Layer:
         if name == "bfloat16":
             return DType.F32
         if not name.isalnum():
-            raise ModelError(f"{name!r} is not the name of a type")
+            raise ModelError(f"{shown(name)} is not the name of a type")
         return DType.of(name)
 
     @property

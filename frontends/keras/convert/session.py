@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from irgraph import ops
-from irgraph.errors import InternalError, ModelError, Refusal, UnsupportedError
+from irgraph.errors import InternalError, ModelError, Refusal, UnsupportedError, shown
 from irgraph.frontends.common.errors import blaming_the_model, errors_at
 from irgraph.frontends.keras.convert.activations import FUNCTION_MODULE
 from irgraph.frontends.keras.convert.converters import Converter, find_converter, supplied_converter
@@ -179,7 +179,7 @@ class Session:
         with blaming_the_model(f"{suspect} is malformed"):
             outputs = converter.function(*bound.args, **bound.kwargs)
         if not converter.is_built_in and not all(isinstance(y, Value) for y in flatten(outputs)):
-            raise ModelError(f"its converter must return values, not {outputs!r}")
+            raise ModelError(f"its converter must return values, not {shown(outputs)}")
         layer.check_consumed()
         inputs = {leaf for leaf in leaves([args, kwargs]) if isinstance(leaf, Value)}
         masks = iter(flatten(layer.mask) if converter.supports_masking else ())

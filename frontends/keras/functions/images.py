@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from irgraph import ops
-from irgraph.errors import UnsupportedError
+from irgraph.errors import UnsupportedError, shown
 from irgraph.formulas import images as formulas, windows
 from irgraph.formulas.images import RESIZE_METHODS
 from irgraph.frontends.keras.convert.layer import Layer
@@ -75,7 +75,7 @@ def _resize(
     data_format: str = _LAST,
 ) -> Value:
     if fill_mode != "constant":
-        raise UnsupportedError(f"fill_mode={fill_mode!r} is not supported")
+        raise UnsupportedError(f"fill_mode={shown(fill_mode)} is not supported")
     fill = fill_value if pad_to_aspect_ratio else None
     options = "NHWC", size, interpolation, antialias, crop_to_aspect_ratio, fill
     return _on_batch(layer.b, images, data_format, lambda x: resizing.resize(layer, x, *options))

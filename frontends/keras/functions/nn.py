@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from irgraph import ops
-from irgraph.errors import UnsupportedError
+from irgraph.errors import UnsupportedError, shown
 from irgraph.formulas import attention, statistics, windows
 from irgraph.formulas.arithmetic import UNARY, sqrt
 from irgraph.formulas.attention import softmax
@@ -299,7 +299,7 @@ def _transposed_convolution(
 ) -> Value:
     sweep = sweep_over(inputs, strides, padding, data_format, dilation_rate)
     if sweep.pads not in ("same", "valid"):
-        raise UnsupportedError(f"the padding {padding!r} is not supported")
+        raise UnsupportedError(f"the padding {shown(padding)} is not supported")
     extras = output_padding and _per_axis(inputs, output_padding)
     sizes = transposed_sizes(inputs, kernel, sweep, extras)
     return windows.convolve_transposed(b, inputs, b.cast(kernel, inputs.dtype), sweep, sizes)

@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from irgraph import ops
-from irgraph.errors import UnsupportedError
+from irgraph.errors import UnsupportedError, shown
 from irgraph.formulas import movement
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
@@ -264,6 +264,6 @@ def _pad(
     pairs = [as_shape(b, pair) for pair in widths] * (x.rank if len(widths) == 1 else 1)
     modes: dict[str, ops.PadMode] = {known: known for known in get_args(ops.PadMode)}
     if mode.lower() not in modes:
-        raise UnsupportedError(f"padding in the mode {mode!r} is not supported")
+        raise UnsupportedError(f"padding in the mode {shown(mode)} is not supported")
     pads = {axis: (pair[0], pair[-1]) for axis, pair in zip(range(x.rank), pairs, strict=True)}
     return b.pad(x, pads, modes[mode.lower()], constant_values)

@@ -7,7 +7,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from irgraph.errors import IRError, UnsupportedError
+from irgraph.errors import IRError, UnsupportedError, shown
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.lambdas import names
 from irgraph.frontends.keras.lambdas.code import Code, damaged
@@ -84,7 +84,7 @@ def _function(layer: Layer, key: str) -> Body | names.Symbol:
             if not LayerSpec(name, name, {}, module).is_custom:
                 return names.Symbol(names.resolve(f"{module}.{name}").path)
             stored = name
-    raise UnsupportedError(f"the file holds only its name, {stored!r:.80}")
+    raise UnsupportedError(f"the file holds only its name, {shown(stored)}")
 
 
 def _global(layer: Layer, name: str) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irgraph.errors import ModelError
+from irgraph.errors import ModelError, shown
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import for_ranks, layout_of
 from irgraph.ir import dims
@@ -40,7 +40,9 @@ def _borders(layer: Layer, key: str, x: Value) -> dict[int, tuple[int, int]]:
         stored = [stored] * len(axes)
     pairs = [(item, item) if isinstance(item, int) else (item[0], item[1]) for item in stored]
     if not all(isinstance(width, int) and width >= 0 for pair in pairs for width in pair):
-        raise ModelError(f"{key} must hold whole numbers that are not negative, not {stored!r}")
+        raise ModelError(
+            f"{key} must hold whole numbers that are not negative, not {shown(stored)}"
+        )
     return dict(zip(axes, pairs, strict=True))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from irgraph import ops
-from irgraph.errors import ModelError, UnsupportedError
+from irgraph.errors import ModelError, UnsupportedError, shown
 from irgraph.formulas.signals import mel_filters, squared_magnitude
 from irgraph.formulas.windows import Sweep, convolve
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
@@ -61,7 +61,7 @@ def _window(window: Any, length: int, fft_length: int) -> Array:
         return np.ones(fft_length)
     if isinstance(window, str):
         if window not in _COSINE_WINDOWS:
-            raise UnsupportedError(f"the window {window!r} is not supported")
+            raise UnsupportedError(f"the window {shown(window)} is not supported")
         # TensorFlow's periodic window is symmetric when its length is odd.
         period, level = max(length - length % 2, 1), _COSINE_WINDOWS[window]
         wave = np.cos(2 * np.pi * np.arange(length) / period)

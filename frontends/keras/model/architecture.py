@@ -9,7 +9,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
-from irgraph.errors import ModelError
+from irgraph.errors import ModelError, shown
 from irgraph.frontends.common.errors import blaming_the_model
 from irgraph.frontends.keras.model import keras1
 from irgraph.frontends.keras.model.config import decode
@@ -146,7 +146,7 @@ class _Parser:
         module = str(entry.get("module") or "")
         name = entry.get("name") or config.get("name") or fallback_name
         if not isinstance(name, str) or not isinstance(entry["class_name"], str):
-            raise ModelError(f"the layer {name!r} has no proper name or class")
+            raise ModelError(f"the layer {shown(name)} has no proper name or class")
         spec = LayerSpec(name, operation_kind(entry["class_name"], module), config, module)
         spec.input_shape = decode((entry.get("build_config") or {}).get("input_shape"))
         if spec.kind == "Sequential" and not spec.is_custom:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from irgraph.errors import ModelError, UnsupportedError
+from irgraph.errors import ModelError, UnsupportedError, shown
 
 # These shape only training, or repeat what the graph and the weights say.
 _HARMLESS_KEYS = frozenset(
@@ -55,14 +55,14 @@ class Config:
         value = self[key] if default is None else self.get(key, default)
         numbers = tuple(value) if isinstance(value, list | tuple) else (value,) * count
         if len(numbers) != count or not all(isinstance(number, int) for number in numbers):
-            raise ModelError(f"{key} must be {count} whole numbers, not {value!r}")
+            raise ModelError(f"{key} must be {count} whole numbers, not {shown(value)}")
         return numbers
 
     def choice(self, key: str, *supported: Any) -> Any:
         """An option with few values, of which the first is the default."""
         value = self.get(key, supported[0])
         if value not in supported:
-            raise UnsupportedError(f"{key}={value!r} is not supported")
+            raise UnsupportedError(f"{key}={shown(value)} is not supported")
         return value
 
     def ignore(self, *keys: str) -> None:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from importlib import import_module
 from typing import TypeAlias, TypeVar
 
-from irgraph.errors import ModelError, UnsupportedError, UsageError
+from irgraph.errors import ModelError, UnsupportedError, UsageError, shown
 from irgraph.frontends.common.errors import blaming_the_model
 from irgraph.frontends.tensorflow.convert.operation import Complex, FloatBits, TFOp
 from irgraph.frontends.tensorflow.model.nodes import TFNode
@@ -88,7 +88,7 @@ def convert_node(node: TFNode, inputs: Sequence[object], b: Builder) -> tuple[Re
         converted = converter(op, b, *inputs)
     results = (converted,) if isinstance(converted, Result) else converted
     if not (isinstance(results, Sequence) and all(isinstance(item, Result) for item in results)):
-        raise UsageError(f"the converter of {node.op} must give values, not {converted!r}")
+        raise UsageError(f"the converter of {node.op} must give values, not {shown(converted)}")
     if unread := op.unread_attributes():
         raise UnsupportedError(f"the attribute {', '.join(unread)} is not supported")
     return tuple(results)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar, overload
 
-from irgraph.errors import ModelError, UnsupportedError
+from irgraph.errors import ModelError, UnsupportedError, shown
 from irgraph.frontends.common.operands import OperandReader
 from irgraph.frontends.tensorflow.model.nodes import ForeignType, TFNode
 from irgraph.ir.graph import Value
@@ -60,15 +60,17 @@ class TFOp(OperandReader):
         if isinstance(found, ForeignType) and isinstance(default, DType):
             raise UnsupportedError(f"tensors of type {found} are not supported")
         if default is not None and not isinstance(found, type(default)):
-            raise ModelError(f"the attribute {name} must be like {default!r}, not {found!r}")
+            raise ModelError(
+                f"the attribute {name} must be like {shown(default)}, not {shown(found)}"
+            )
         return found
 
     def choice(self, name: str, meanings: Mapping[str, T], default: str | None = None) -> T:
         """What a string attribute means. One that is not among `meanings` is refused."""
         found: str = self.attribute(name) if default is None else self.attribute(name, default)
         if found not in meanings:
-            known = ", ".join(map(repr, meanings))
-            raise UnsupportedError(f"{name}={found!r} is not supported, only {known}")
+            known = ", ".join(map(shown, meanings))
+            raise UnsupportedError(f"{name}={shown(found)} is not supported, only {known}")
         return meanings[found]
 
     def unread_attributes(self) -> list[str]:

@@ -100,7 +100,7 @@ class Lifting:
             try:
                 place.scope.items[place.tensor] = self._input(place, shape)
             except UnsupportedError as error:
-                raise UnsupportedError(f"{place.name}: {error}") from None
+                raise UnsupportedError(f"{place.name}: {error}; choose a later tensor") from None
         # A signature can take in any tensor, and cuts the graph there.
         for tensor in () if options.inputs else self._keys:
             node = model.graph.nodes.get(tensor.node)
@@ -145,10 +145,16 @@ class Lifting:
 
     def result(self, place: Place) -> Value | Failed:
         if not place.tensor.node:
-            raise UnsupportedError(f"the output {place.name} is a sparse or ragged tensor")
+            raise UnsupportedError(
+                f"the output {place.name} is a sparse or ragged tensor; "
+                "choose dense ones with --output"
+            )
         item = resolve(place.scope, place.tensor)
         if item is DEAD:
-            raise ModelError(f"the output {place.name} lies in a branch that is not taken")
+            raise ModelError(
+                f"the output {place.name} lies in a branch that is not taken; "
+                "choose another with --output, or take that branch with --const"
+            )
         if isinstance(item, Value | Stored):
             return place.scope.value(item)
         if isinstance(item, Failed):
@@ -248,7 +254,9 @@ class Lifting:
     def bind(self, place: Place, value: Any) -> None:
         dtype, shape = self.declared(place)
         if not isinstance(dtype, DType):
-            raise UnsupportedError(f"{place.name} has the type {dtype}, which is not supported")
+            raise UnsupportedError(
+                f"{place.name} has the type {dtype}, which is not supported; choose a later tensor"
+            )
         array = checked_constant(place.name, value, dtype, shape or None, repeats=False)
         place.scope.items[place.tensor] = Stored("", Tensor.of(array))
 
@@ -269,6 +277,8 @@ class Lifting:
                 f"Leave out what is not part of the model with --output, or with --input, as in "
                 f"--input {lacking[0].place}=SHAPE; or add an op with @irgraph.tf_op and --plugin."
             )
+        else:
+            hints.append("Leave out what is not part of the model with --input and --output.")
         heading = f"{self.model.label} has nodes that cannot be compiled"
         return UnsupportedError.listing(heading, refusals, "\n".join(hints))
 

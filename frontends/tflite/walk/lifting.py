@@ -32,7 +32,7 @@ def lift(model: Model, part: Part, options: LoadOptions) -> tuple[Graph, States]
         scope.give(tensor, b.broadcast_to(b.constant(array, tensor.dtype), shape))
     scope.run(part.operators)
     if refusals := scope.walk.refusals:
-        raise UnsupportedError.listing("the model has unsupported operators", refusals)
+        raise UnsupportedError.listing(f"{model.name} has unsupported operators", refusals)
     outputs = {name: _output(name, scope.stored(tensor)) for name, tensor in part.outputs.items()}
     states.close(scope.variables, outputs)
     remove_dead_code(graph)
@@ -41,5 +41,7 @@ def lift(model: Model, part: Part, options: LoadOptions) -> tuple[Graph, States]
 
 def _output(name: str, item: Item) -> Value:
     if not isinstance(item, Value):
-        raise UnsupportedError(f"the output {name} is not a tensor of real numbers")
+        raise UnsupportedError(
+            f"the output {name} is not a tensor of real numbers; choose others with --output"
+        )
     return item
