@@ -255,8 +255,14 @@ def test_center_crop_of_a_free_size_crops_or_enlarges(k):
 
 
 def test_lora_is_merged():
-    model = keras.Sequential([keras.Input((5,)), keras.layers.Dense(4)])
-    model.layers[0].enable_lora(2)
+    layers, ids = keras.layers, keras.Input((5,), dtype="int32")
+    x = layers.ReversibleEmbedding(5, 4, tie_weights=False)(ids)
+    x = layers.Conv1D(4, 2)(layers.TimeDistributed(layers.Dense(3))(x))
+    x = layers.GroupQueryAttention(3, 4, 2)(layers.MultiHeadAttention(2, 3)(x, x), x)
+    model = keras.Model(ids, layers.Dense(2)(x))
+    for layer in model._flatten_layers():
+        if hasattr(layer, "enable_lora") and layer.name != "key":
+            layer.enable_lora(2, lora_alpha=3)
     check_model(model, files=[".keras"])
 
 

@@ -120,6 +120,16 @@ EDGES = [
         L.STFTSpectrogram('psd', 8, 4)(L.Reshape((210, 1))(f))
     """),
 ]
+# Two axes are equally long, so a bias or a column would fit the wrong one.
+_FIRST = "3, 1, data_format='channels_first')(f)"
+EQUAL_AXES = lines(f"""
+    L.Conv2D({_FIRST}; L.Conv2DTranspose({_FIRST}; L.SeparableConv2D({_FIRST}
+    L.DepthwiseConv1D(1, data_format='channels_first')(L.Cropping1D((0, 3))(r))
+    L.Conv1D(4, 2, padding='causal', data_format='channels_first')(q)
+    L.EinsumDense('abc,cd->abd', (5, 5), bias_axes='b')(q)
+    L.Cropping1D((0, 1))(q) + w(4, 1); L.Cropping1D((0, 1))(q) + w(1, 4, 1); h + w(1, 1, 3)
+    L.Permute((2, 1))(L.Dense(1)(q)) + w(5, 1); L.Dense(1)(q) + w(5); q + w(5, 1)
+""")
 OLD_LAMBDAS = [
     *each("tf.F(x)", "linalg.transpose matrix_transpose linalg.matrix_transpose transpose"),
     *lines("K.batch_dot(f, f, axes=[3, 3]); K.batch_dot(x, y, axes=2); K.hard_sigmoid(x)"),
@@ -158,10 +168,8 @@ def _of_layer(case):
 
 def cases_for(is_keras3):
     own = layer_cases.KERAS3_ONLY if is_keras3 else layer_cases.KERAS2_ONLY
-    # Some releases hand a channels-first Conv3D to XLA, whose numbers on a CPU differ from 3.16's.
-    layers = [c for c in layer_cases.COMMON + own if (c.kind, len(c.options)) != ("Conv3D", 3)]
-    cases = list(map(_of_layer, layers))
-    cases += map(_case, MASKS + RECURRENT + ATTENTION + EDGES)
+    cases = list(map(_of_layer, layer_cases.COMMON + own))
+    cases += map(_case, MASKS + RECURRENT + ATTENTION + EDGES + EQUAL_AXES)
     groups = function_cases.KERAS_OPS if is_keras3 else function_cases.BACKEND
     calls = [call for group in groups.values() for call in group]
     if is_keras3:

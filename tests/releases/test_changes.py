@@ -88,6 +88,18 @@ def test_early_merge_layers_drop_the_mask(tmp_path):
     assert_close(irgraph.evaluate(graph, PADDED), [np.asarray(rnn(2 * PADDED))])
 
 
+def test_a_bias_along_the_wrong_axis(tmp_path):
+    layer = L.Conv1D(2, 1, data_format="channels_first")
+    model = randomize(keras.Sequential([keras.Input([3, 2]), layer]))
+    (right,), bias = predict(model, [PADDED]), layer.bias.numpy()
+    with pytest.warns(UserWarning, match="along the wrong axis, 2"):
+        graph = irgraph.load(stating("3.8.0", model, tmp_path))
+    assert_close(irgraph.evaluate(graph, PADDED), [right - bias[:, None] + bias])
+    for version in ("3.6.0", "3.16.0"):
+        graph = irgraph.load(stating(version, model, tmp_path))
+        assert_close(irgraph.evaluate(graph, PADDED), [right])
+
+
 def test_an_unrolled_backward_layer_with_a_mask():
     layer = L.Bidirectional(L.SimpleRNN(2, return_sequences=True, unroll=True))
     model = randomize(keras.Sequential([keras.Input([3, 2]), L.Masking(), layer]))

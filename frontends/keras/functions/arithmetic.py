@@ -23,6 +23,7 @@ from irgraph.formulas.arithmetic import (
     sqrt,
     square,
 )
+from irgraph.frontends.keras.convert import addition
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
     Bools,
@@ -68,6 +69,11 @@ def _of_two_floats(spellings: str, formula: _Binary) -> None:
     @define(spellings)
     def apply(b: Builder, x: FloatOperand, y: FloatOperand) -> Value:
         return formula(b, *(as_floats(b, each) for each in promote(b, x, y)))
+
+
+@define("ops.add")
+def _add(layer: Layer, x: Operand, y: Operand) -> Value:
+    return addition.add(layer, *promote(layer.b, x, y))
 
 
 def _sinc(b: Builder, x: Value) -> Value:
@@ -139,7 +145,7 @@ for _name in ("maximum", "minimum", "less", "less_equal", "greater", "greater_eq
     _of_two(everywhere(_name), BINARY[_name])
 
 for _spellings, _pair_formula in {
-    "ops.add tf.add tf.__operators__.add": BINARY["add"],
+    "tf.add tf.__operators__.add": BINARY["add"],
     "ops.subtract tf.subtract": BINARY["sub"],
     "ops.multiply tf.multiply tf.scalar_mul(scalar, x)": BINARY["mul"],
     "tf.floordiv tf.compat.v1.floor_div": BINARY["floor_div"],

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from irgraph.errors import ModelError, UnsupportedError
 from irgraph.formulas import windows
 from irgraph.formulas.windows import Sweep
+from irgraph.frontends.keras.convert.addition import moved_shape
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import (
     as_float,
@@ -54,6 +56,15 @@ def _channels(layer: Layer, x: Value) -> Dim:
     return x.shape[layout_of(layer, x).index("C")]
 
 
+def _finished(layer: Layer, convolve: Callable[[Value | None], Value], size: int | None) -> Value:
+    """The convolution with its bias, if it has one, and its activation."""
+    y = convolve(bias := optional_bias(layer, size))
+    shape = (*bias.shape, *[1] * (y.rank - 2)) if bias and layer.channels_first else ()
+    if bias and (moved := moved_shape(layer, y, shape)):
+        y = layer.b.add(convolve(None), layer.b.reshape(bias, moved))
+    return layer.activation()(layer.b, y)
+
+
 @keras_layer(*for_ranks("Conv{}D"))
 def convolution(layer: Layer, x: Value) -> Value:
     require_unquantised(layer)
@@ -64,9 +75,8 @@ def convolution(layer: Layer, x: Value) -> Value:
         return layer.b.reshape(y, (*x.shape[:leading], *y.shape[1:]))
     filters, groups = layer.config["filters"], layer.config.get("groups", 1)
     kernel = _kernel(layer, x, "kernel", _channels(layer, x) // groups, filters)
-    sweep, bias = _sweep(layer, x, kernel), optional_bias(layer, filters)
-    y = windows.convolve(layer.b, as_float(layer, x), kernel, sweep, bias, groups)
-    return layer.activation()(layer.b, y)
+    operands = layer.b, as_float(layer, x), kernel, _sweep(layer, x, kernel)
+    return _finished(layer, lambda bias: windows.convolve(*operands, bias, groups), filters)
 
 
 # Keras 2 writes `groups` for the layers below, which never read it.
@@ -75,16 +85,13 @@ def convolution(layer: Layer, x: Value) -> Value:
 def depthwise_convolution(layer: Layer, x: Value) -> Value:
     b, x, multiplier = layer.b, as_float(layer, x), layer.config.get("depth_multiplier", 1)
     kernel = _kernel(layer, x, "depthwise_kernel", _channels(layer, x), multiplier)
-    sweep, separable = _sweep(layer, x, kernel), layer.kind.startswith("Separable")
-    bias = None if separable else optional_bias(layer, None)
-    y = windows.convolve_each_channel(b, x, kernel, sweep, bias)
-    if separable:
-        filters = layer.config["filters"]
-        mixing = layer.weight(
-            "pointwise_kernel", (*[1] * (x.rank - 2), _channels(layer, y), filters)
-        )
-        y = windows.convolve(b, y, mixing, Sweep(sweep.layout), optional_bias(layer, filters))
-    return layer.activation()(b, y)
+    sweep = _sweep(layer, x, kernel)
+    each_channel = partial(windows.convolve_each_channel, b, x, kernel, sweep)
+    if not layer.kind.startswith("Separable"):
+        return _finished(layer, each_channel, None)
+    y, filters = each_channel(None), layer.config["filters"]
+    mixing = layer.weight("pointwise_kernel", (*[1] * (x.rank - 2), _channels(layer, y), filters))
+    return _finished(layer, partial(windows.convolve, b, y, mixing, Sweep(sweep.layout)), filters)
 
 
 @keras_layer(*for_ranks("Conv{}DTranspose"), ignore=["groups"])
@@ -103,9 +110,8 @@ def transposed_convolution(layer: Layer, x: Value) -> Value:
     theano_same = sweep.pads == "same" and layer.dialect.backend == "theano"
     if theano_same and any(window.span % 2 == 0 for window in sweep.windows(kernel.shape)):
         raise UnsupportedError('Theano\'s "same" is supported only for odd kernel sizes')
-    sweep, bias = padded(layer, sweep, kernel), optional_bias(layer, filters)
-    y = windows.convolve_transposed(layer.b, as_float(layer, x), kernel, sweep, sizes, bias)
-    return layer.activation()(layer.b, y)
+    operands = layer.b, as_float(layer, x), kernel, padded(layer, sweep, kernel), sizes
+    return _finished(layer, partial(windows.convolve_transposed, *operands), filters)
 
 
 def _without_stored_padding(layer: Layer, x: Value, kernel: Value, sweep: Sweep) -> list[Dim]:

@@ -6,9 +6,11 @@ from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.formulas.arithmetic import not_equal
 from irgraph.formulas.linear import einsum
+from irgraph.frontends.keras.convert.addition import add
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers import quantized
 from irgraph.frontends.keras.layers.common import as_float, optional_bias
+from irgraph.frontends.keras.model.releases import MOVED_EINSUM_BIAS
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
@@ -72,7 +74,8 @@ def einsum_dense(layer: Layer, x: Value) -> Value:
         kernel = layer.weight("kernel")
         bias = layer.weight("bias") if layer.config.get("bias_axes") else None
     y = einsum(b, layer.config["equation"], x, kernel)
-    y = b.add(y, bias) if bias else y
+    if bias:
+        y = add(layer, y, bias) if layer.dialect.has(MOVED_EINSUM_BIAS) else b.add(y, bias)
     return layer.activation()(b, y)
 
 

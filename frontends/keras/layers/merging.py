@@ -12,6 +12,7 @@ import numpy as np
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
 from irgraph.formulas.statistics import all_true, any_true, unit_vectors
+from irgraph.frontends.keras.convert.addition import add
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.layers.common import EPSILON
 from irgraph.frontends.keras.model import releases
@@ -65,7 +66,8 @@ def _merge(layer: Layer, kind: str, inputs: Any) -> Value:
     mask = None if modern and None in masks else _joint_mask(b, present, modern)
     if modern and present and kind in ("Multiply", "Maximum", "Minimum"):
         return layer.with_mask(_skipping_masked(b, kind, values, masks, mask), mask)
-    y = reduce(partial(b.binary, _OPS[kind]), values)
+    join = partial(add, layer) if _OPS[kind] is ops.Add else partial(b.binary, _OPS[kind])
+    y = reduce(join, values)
     if kind == "Average":
         y = b.div(y if y.dtype.is_float else b.cast(y, DType.F32), len(values))
     return layer.with_mask(y, mask)

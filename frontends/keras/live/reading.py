@@ -116,10 +116,6 @@ class _Reader:
 
     def _own_weights(self, spec: LayerSpec) -> list[Tensor]:
         layer = spec.live
-        if getattr(layer, "lora_enabled", False) and not spec.is_custom:
-            merged: dict[str, Any] = {}
-            layer.save_own_variables(merged)
-            return [Tensor.of(self._array(value)) for value in merged.values()]
         if spec.kind == "ops.Bincount":  # Its `weights` is an argument.
             return []
         if spec.kind in _LOOKUPS:
@@ -128,7 +124,10 @@ class _Reader:
             return [Tensor.of(self._array(lookup.idf_weights_const))] if scaled else []
         inner = {id(weight) for child in spec.children for weight in child.live.weights}
         own = [weight for weight in getattr(layer, "weights", ()) if id(weight) not in inner]
-        tensors = list(map(self._snapshot, own))
+        merged = {} if spec.is_custom or not own else self._merged_with_lora(layer)
+        tensors = [
+            t for w in own for t in (merged[id(w)] if id(w) in merged else [self._snapshot(w)])
+        ]
         if spec.kind == "Normalization" and not spec.is_custom and own:
             # The layer computes with copies, which assigning to its weights does not update.
             used = (
@@ -136,6 +135,17 @@ class _Reader:
             )
             tensors[:2] = map(Tensor.of, used)
         return tensors
+
+    def _merged_with_lora(self, layer: Any) -> dict[int, list[Tensor]]:
+        """What stands for each variable of a part with LoRA: for its first, all that it saves."""
+        merged: dict[int, list[Tensor]] = {}
+        for part in layer._flatten_layers():
+            if getattr(part, "lora_enabled", False):
+                saved: dict[str, Any] = {}
+                part.save_own_variables(saved)
+                merged |= {id(weight): [] for weight in part.weights}
+                merged[id(part.weights[0])] = [Tensor.of(self._array(v)) for v in saved.values()]
+        return merged
 
     def _snapshot(self, variable: Any) -> Tensor:
         if id(variable) not in self._snapshots:
