@@ -43,6 +43,13 @@ def test_an_encoder_from_the_command_line(bert, tmp_path, cli):
         assert_close(session.run(None, dict(zip(names, inputs, strict=True))), expected)
 
 
+def test_an_unnamed_input_has_one_name(tmp_path):
+    random_model("ResNet").save(tmp_path / "m.keras")
+    before = keras.layers.Dense(1).name
+    assert {irgraph.load(tmp_path / "m.keras").input_names for _ in "ab"} == {("input_layer",)}
+    assert keras.layers.Dense(1).name not in (before, "dense")
+
+
 def test_an_encoder_on_every_target(bert):
     check_targets(bert[1], samples_for(bert[0]))
 

@@ -51,6 +51,25 @@ def test_tables_of_a_saved_model(saved):
         irgraph.compile(path, "pytorch")
 
 
+def test_tables_of_a_live_function(tmp_path):
+    (tmp_path / "vocabulary.txt").write_text("red\t0.5\ngreen\t7\nsky blue\t-2\n")
+    module = Tables(str(tmp_path / "vocabulary.txt"))
+    expected = [y.numpy() for y in module.serve(WORDS).values()]
+    check_targets(module, [([WORDS], expected)], without=NO_STRINGS)
+
+
+def test_a_live_table_that_changes_is_refused():
+    table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, 0)
+
+    @tf.function(input_signature=[tf.TensorSpec([2], tf.int64)])
+    def count(x):
+        table.insert(x, table.lookup(x) + 1)
+        return table.lookup(x)
+
+    with pytest.raises(irgraph.UnsupportedError, match="mutable table"):
+        irgraph.load(count)
+
+
 def test_strings_survive_the_text_form(saved, tmp_path):
     path, expected = saved
     irgraph.save_ir(irgraph.load(path), tmp_path / "model.ir")

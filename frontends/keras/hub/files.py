@@ -8,8 +8,8 @@ from __future__ import annotations
 import inspect
 import tempfile
 import warnings
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,7 @@ from irgraph.options import LoadOptions
 _TASK_NAME = "task.json"
 _TASK_WEIGHTS_NAME = "task.weights.h5"
 _PRESET_PARTS = ("tokenizer", "image_converter", "audio_converter", "video_converter")
+_NAME_COUNTS = "object_name_uids"
 _BRAIN_FLOATS = ("bfloat16", "mixed_bfloat16")
 
 
@@ -57,7 +58,21 @@ def open_model(source: Any, options: LoadOptions) -> HubModel:
         return HubModel(source, preprocessing, f"the model {source.name}")
     options.allow_only([*allowed, "weights"], "a KerasHub model")
     with errors_at(source):
-        return _Loader(source, options).load()
+        loader = _Loader(source, options)
+        with _numbering_anew():
+            return loader.load()
+
+
+@contextmanager
+def _numbering_anew() -> Iterator[None]:
+    """Keras numbers unnamed layers by how many it has made. Their names must not depend on that."""
+    state = import_framework("keras.src.backend.common.global_state")
+    counts = state.get_global_attribute(_NAME_COUNTS)
+    state.set_global_attribute(_NAME_COUNTS, None)
+    try:
+        yield
+    finally:
+        state.set_global_attribute(_NAME_COUNTS, counts)
 
 
 class _Loader:

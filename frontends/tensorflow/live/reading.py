@@ -18,6 +18,7 @@ from irgraph.frontends.tensorflow.files.sources import (
     open_message,
     random_functions,
 )
+from irgraph.frontends.tensorflow.live.tables import embed_table
 from irgraph.frontends.tensorflow.model.nodes import RANDOM_OP, TensorName
 from irgraph.frontends.tensorflow.model.records import (
     Signature,
@@ -147,7 +148,7 @@ def open_function(function: Any, known: Mapping[int, Stored] | None = None) -> T
     """
     import tensorflow as tf
 
-    parsed = parse_graph_def(function.graph.as_graph_def())
+    graph_def = function.graph.as_graph_def()
     captured = function.captured_inputs
     count = len(function.inputs) - len(captured)
     inputs = {tensor.op.name: TensorName.parse(tensor.name) for tensor in function.inputs[:count]}
@@ -163,6 +164,9 @@ def open_function(function: Any, known: Mapping[int, Stored] | None = None) -> T
             name = placeholder.op.name if name in names else name
             names.add(name)
             variables[placeholder.op.name] = Stored(name, Tensor.of(np.asarray(source.numpy())))
+        elif source.dtype == tf.resource and not tf.is_symbolic_tensor(source):
+            embed_table(graph_def, placeholder.op.name, source)
+    parsed = parse_graph_def(graph_def)
     signature = Signature(function.name, inputs, _outputs(function))
     return TFModel(
         "tf.function",

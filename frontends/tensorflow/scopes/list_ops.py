@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from irgraph import ops
@@ -91,6 +90,12 @@ def _concat(b: Builder, source: object, fills: bool = False) -> list[ListResult]
     if isinstance(whole, UnevenList):
         return [whole.concat(b, fills), b.index(whole.table, 1, 1)]
     return [whole.concat(b), b.broadcast_to(b.sizes(whole.stack(b).shape[1]), [whole.length])]
+
+
+def _concat_with_lengths(b: Builder, source: object, lengths: Value) -> list[ListResult]:
+    if lengths.type.size != 0:
+        raise UnsupportedError("leading_dims, the lengths of unwritten elements, must be empty")
+    return _concat(b, source, fills=True)
 
 
 def _gather(b: Builder, source: object, indices: Value) -> Value:
@@ -200,7 +205,7 @@ LIST_OPS = {
     "TensorListPopBack": _ListOp(_pop, (0,), 1),
     "TensorListResize": _ListOp(_resize, (0, 1)),
     "TensorListStack": _ListOp(_stack, (0,), 1),
-    "TensorListConcatV2": _ListOp(partial(_concat, fills=True), (0,), 1),
+    "TensorListConcatV2": _ListOp(_concat_with_lengths, (0, 2), 1),
     "TensorListLength": _ListOp(_length, (0,)),
     "TensorArrayV3": _ListOp(_reserve, (0,)),
     "TensorArrayScatterV3": _ListOp(_scatter, (3, 1, 2)),

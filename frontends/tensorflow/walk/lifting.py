@@ -241,6 +241,8 @@ class Lifting:
 
     def _input(self, place: Place, given: ShapeSpec | None) -> Value:
         dtype, shape = self.declared(place)
+        if str(dtype) == "resource":
+            raise UnsupportedError("it stands for a mutable table, or another resource")
         if not isinstance(dtype, DType):
             raise UnsupportedError(f"an input of type {dtype} is not supported")
         # A cut can be fed any shape, and old graphs write an unknown shape as that of a scalar.
