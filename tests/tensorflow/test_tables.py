@@ -2,11 +2,13 @@
 
 import shutil
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import irgraph
+from tests.support.keras_models import check_model
 from tests.support.numerics import check_targets
 
 v1 = tf.compat.v1
@@ -56,6 +58,18 @@ def test_tables_of_a_live_function(tmp_path):
     module = Tables(str(tmp_path / "vocabulary.txt"))
     expected = [y.numpy() for y in module.serve(WORDS).values()]
     check_targets(module, [([WORDS], expected)], without=NO_STRINGS)
+
+
+def test_a_table_in_a_traced_layer():
+    class Ranks(keras.Layer):
+        def build(self):
+            pairs = tf.lookup.KeyValueTensorInitializer([4, 1], [0.5, -2.0])
+            self.table = tf.lookup.StaticHashTable(pairs, 3.0)
+
+        def call(self, x):
+            return self.table[x]
+
+    check_model(keras.Sequential([keras.Input([4], dtype="int32"), Ranks()]), files=())
 
 
 def test_a_live_table_that_changes_is_refused():

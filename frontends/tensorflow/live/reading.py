@@ -18,7 +18,7 @@ from irgraph.frontends.tensorflow.files.sources import (
     open_message,
     random_functions,
 )
-from irgraph.frontends.tensorflow.live.tables import embed_table
+from irgraph.frontends.tensorflow.live.tables import embed_tables
 from irgraph.frontends.tensorflow.model.nodes import RANDOM_OP, TensorName
 from irgraph.frontends.tensorflow.model.records import (
     Signature,
@@ -154,6 +154,7 @@ def open_function(function: Any, known: Mapping[int, Stored] | None = None) -> T
     inputs = {tensor.op.name: TensorName.parse(tensor.name) for tensor in function.inputs[:count]}
     variable_of = {id(variable.handle): variable for variable in function.variables}
     variables: dict[str, Stored] = {}
+    handles: dict[str, Any] = {}
     names: set[str] = set()
     for placeholder, outer in zip(function.inputs[count:], captured, strict=True):
         source = variable_of.get(id(outer), outer)
@@ -165,7 +166,9 @@ def open_function(function: Any, known: Mapping[int, Stored] | None = None) -> T
             names.add(name)
             variables[placeholder.op.name] = Stored(name, Tensor.of(np.asarray(source.numpy())))
         elif source.dtype == tf.resource and not tf.is_symbolic_tensor(source):
-            embed_table(graph_def, placeholder.op.name, source)
+            handles[placeholder.op.name] = source
+    if handles:
+        embed_tables(graph_def, handles)
     parsed = parse_graph_def(graph_def)
     signature = Signature(function.name, inputs, _outputs(function))
     return TFModel(

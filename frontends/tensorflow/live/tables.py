@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 _READS = ("LookupTableFindV2", "LookupTableSizeV2")
 
 
-def embed_table(graph_def: Any, name: str, handle: Any) -> None:
-    """Turn the placeholder `name` into a table with the entries that `handle` has now.
+def embed_tables(graph_def: Any, handles: Mapping[str, Any]) -> None:
+    """Turn the placeholder of each handle into a table with the entries that it has now.
 
     It stays as it is unless the handle is a table of scalars, and the graph changes no table.
     """
@@ -19,32 +20,29 @@ def embed_table(graph_def: Any, name: str, handle: Any) -> None:
     uses = [node for body in bodies for node in body if node.op.startswith("LookupTable")]
     if any(node.op not in _READS for node in uses):
         return
-    for types in {(n.attr["Tin"].type, n.attr["Tout"].type) for n in uses if "Tin" in n.attr}:
+    types = {(n.attr["Tin"].type, n.attr["Tout"].type) for n in uses if "Tin" in n.attr}
+    for name, handle in handles.items():
+        if entries := _entries(tf, handle, types):
+            with tf.Graph().as_default() as graph, graph.name_scope(f"{name}/"):
+                keys, values = (tf.constant(each.numpy(), each.dtype) for each in entries)
+                table = tf.raw_ops.HashTableV2(
+                    key_dtype=keys.dtype, value_dtype=values.dtype, name=f"{name}/"
+                )
+                tf.raw_ops.LookupTableImportV2(table_handle=table, keys=keys, values=values)
+            graph_def.node.remove(next(node for node in graph_def.node if node.name == name))
+            graph_def.node.extend(graph.as_graph_def().node)
+
+
+def _entries(tf: Any, handle: Any, types: Iterable[tuple[int, int]]) -> tuple[Any, Any] | None:
+    for pair in types:
+        key, value = map(tf.as_dtype, pair)
         with suppress(tf.errors.OpError), tf.init_scope():
             # A handle does not tell its types. A search checks them, and an export does not.
-            nothing, missing = (
-                tf.zeros([0], tf.as_dtype(types[0])),
-                tf.zeros([], tf.as_dtype(types[1])),
+            tf.raw_ops.LookupTableFindV2(
+                table_handle=handle, keys=tf.zeros([0], key), default_value=tf.zeros([], value)
             )
-            tf.raw_ops.LookupTableFindV2(table_handle=handle, keys=nothing, default_value=missing)
             keys, values = tf.raw_ops.LookupTableExportV2(
-                table_handle=handle, Tkeys=types[0], Tvalues=types[1]
+                table_handle=handle, Tkeys=key, Tvalues=value
             )
-            if keys.shape.rank == values.shape.rank == 1:
-                _replace(graph_def, name, keys.numpy(), values.numpy(), types)
-            return
-
-
-def _replace(graph_def: Any, name: str, keys: Any, values: Any, types: tuple[int, int]) -> None:
-    import tensorflow as tf
-
-    with tf.Graph().as_default() as graph:
-        table = tf.raw_ops.HashTableV2(key_dtype=types[0], value_dtype=types[1], name=name)
-        with graph.name_scope(f"{name}/entries/"):
-            tf.raw_ops.LookupTableImportV2(
-                table_handle=table,
-                keys=tf.constant(keys, types[0]),
-                values=tf.constant(values, types[1]),
-            )
-    graph_def.node.remove(next(node for node in graph_def.node if node.name == name))
-    graph_def.node.extend(graph.as_graph_def().node)
+            return (keys, values) if keys.shape.rank == values.shape.rank == 1 else None
+    return None
