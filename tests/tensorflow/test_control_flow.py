@@ -157,7 +157,14 @@ def map_over_maybe_nothing(x):
     return tf.map_fn(lambda row: row * 2, x[: count(x)])
 
 
+def gaps_between_sizes_that_turn_out_equal(x):
+    pieces = tf.TensorArray(tf.float32, 3, element_shape=[2, 3])
+    pieces = pieces.write(0, x[count(x) // 2 :][:2])
+    return pieces.write(2, tf.boolean_mask(x, tf.range(tf.shape(x)[0]) < 2)).concat()
+
+
 FUNCTIONS = [
+    gaps_between_sizes_that_turn_out_equal,
     *(shared_work, one_condition_twice, cases, numbered, on_sizes, complex_numbers),
     *(until_large, growing, growing_for_fixed_turns, looking_two_back, loop_in_branch_in_loop),
     *(list_that_is_read_back, list_that_grows_in_a_branch, one_list_for_nested_loops),
@@ -200,7 +207,42 @@ def gaps_in_an_uneven_list(x):
     return pieces.stack(), pieces.concat(), pieces.read(5)
 
 
-@pytest.mark.parametrize("function", [pushed_and_popped, gaps_in_an_uneven_list])
+def three_pieces():
+    return tf.TensorArray(tf.float32, 3, infer_shape=False, element_shape=ANY_ROWS)
+
+
+def gaps_beside_an_overwritten_element(x):
+    pieces = three_pieces().write(1, x[:2]).write(1, x)
+    lengths = tf.raw_ops.TensorListConcatV2(
+        input_handle=pieces.flow, element_shape=[-1, 3], leading_dims=[], element_dtype=tf.float32
+    )[1]
+    return pieces.concat(), pieces.stack(), pieces.read(2), lengths
+
+
+def gaps_after_a_write_that_may_not_happen(x):
+    first = tf.ensure_shape(x[:2], [2, 3])
+    pieces = tf.cond(x[0, 0] > 0, lambda: three_pieces().write(0, first), three_pieces)
+    (pieces,) = counted(x - 2, lambda i, p: [p.write(i, first * 3)], pieces)
+    return pieces.write(2, x[: 2 + tf.cast(x[0, 0] <= 0, tf.int32)]).concat()
+
+
+def gaps_after_a_scan_that_ends_early(x):
+    rows = tf.ensure_shape(x[:3], [3, 3])
+    _, pieces = tf.while_loop(
+        lambda i, _: (i < 3) & (i < count(x) // 4),
+        lambda i, pieces: (i + 1, pieces.write(i, rows[i][None])),
+        (0, three_pieces()),
+    )
+    return pieces.write(0, x).concat()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(pushed_and_popped, gaps_in_an_uneven_list, gaps_beside_an_overwritten_element),
+        *(gaps_after_a_write_that_may_not_happen, gaps_after_a_scan_that_ends_early),
+    ],
+)
 def test_what_only_tensorflow_2_does_with_lists(function):
     model, outputs, samples = traced(function, "functions")
     check_targets(model, samples, outputs=outputs)

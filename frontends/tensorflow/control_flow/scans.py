@@ -19,11 +19,12 @@ from irgraph.frontends.tensorflow.control_flow.counters import (
 )
 from irgraph.frontends.tensorflow.control_flow.frames import SourceLoop
 from irgraph.frontends.tensorflow.model.records import Stored
-from irgraph.frontends.tensorflow.scopes.lists import Collector, Element, TensorList
+from irgraph.frontends.tensorflow.scopes.lists import Collector, Element, Rows, TensorList
 from irgraph.frontends.tensorflow.scopes.scope import Failed, Item, Scope, Steps
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Origin, Value
+from irgraph.ir.types import DType
 from irgraph.ops.regions import FLAG, needed_inputs, symbols_in
 from irgraph.transform.builder import Builder
 from irgraph.transform.control_flow import local_symbols
@@ -116,12 +117,15 @@ class _LoopBody:
         self._read_sequences(counters, steps, may_end_early=bool(early_ends))
         carried = {s: self._now(u) for s, u in updates.items() if early_ends or s not in counters}
         elements = [self._now(each.element) for each in lists if each.element is not None]
+        marks: list[Value] = []
         if early_ends:
             # The loop takes all its steps, and those after its end change nothing.
             running = reduce(partial(self.b.binary, ops.And), early_ends)
             carried = {s: self.b.where(running, update, s) for s, update in carried.items()}
             elements = [self.b.where(running, element, 0) for element in elements]
-        results = self._emit(carried, elements)
+            marks = [self.b.cast(running, DType.I64)] if elements else []
+        results = self._emit(carried, elements + marks)
+        written = results.pop() if marks else self._outer.full([steps], 1, DType.I64)
         last = dict(zip(carried, results, strict=False))
         last_updates = {update: last[state] for state, update in carried.items()}
         stacks = zip(elements, results[len(carried) :], strict=True)
@@ -138,7 +142,8 @@ class _LoopBody:
             is_fresh = each.before.rows is None and not (each.grows or each.before.grows)
             if early_ends and not (position and is_fresh):
                 raise NoScanError
-            finals.append(self._filled(each, position, stack, last_updates.get(element)))
+            rows = Rows(stack, written)
+            finals.append(self._filled(each, position, rows, last_updates.get(element)))
         return finals
 
     def _keeps_type(self, state: Value, update: Value) -> bool:
@@ -197,21 +202,23 @@ class _LoopBody:
         return list(self._outer.emit_all(ops.Scan(states, sequences, captures, body)))
 
     def _filled(
-        self, written: Collector, position: Counter | None, stack: Value, last: Value | None
+        self, written: Collector, position: Counter | None, stack: Rows, last: Value | None
     ) -> TensorList:
         """The list after the loop. `last` is the last of the stack, if a state holds it too."""
-        b, steps = self._outer, stack.shape[0]
+        b, steps = self._outer, stack.values.shape[0]
         before = replace(written.before, grows=written.before.grows or written.grows)
         if written.index is None:
             return before.with_rows(b, before.length, stack)
         if position and position.step == 1:
             return before.with_rows(b, position.start, stack)
         if position and position.step == -1:
-            return before.with_rows(b, position.at(steps - 1), b.slice(stack, 0, step=-1))
+            backwards = Rows(*(b.slice(part, 0, step=-1) for part in stack))
+            return before.with_rows(b, position.at(steps - 1), backwards)
         fixed = known_scalar(written.index)
         if fixed is None or not dims.always_at_most(1, steps):
             raise NoScanError
-        return before.with_rows(b, fixed, b.expand_dims(last or b.index(stack, 0, -1), 0))
+        last = last or b.index(stack.values, 0, -1)
+        return before.with_rows(b, fixed, Rows.of(b, b.expand_dims(last, 0)))
 
 
 def _positions(b: Builder, counter: Counter, steps: Dim) -> Value:

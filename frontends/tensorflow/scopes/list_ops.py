@@ -17,6 +17,7 @@ from irgraph.frontends.tensorflow.scopes.lists import (
     AnyList,
     Collector,
     Element,
+    Rows,
     TensorList,
     UnevenList,
 )
@@ -66,7 +67,7 @@ def _reserve(b: Builder, size: Value) -> TensorList:
 
 
 def _from_tensor(b: Builder, rows: object) -> TensorList:
-    return TensorList.of(_tensor(rows))
+    return TensorList(0).with_parts(Rows.of(b, _tensor(rows)))
 
 
 def _length(b: Builder, source: object) -> Value:
@@ -85,17 +86,10 @@ def _stack(b: Builder, source: object) -> Value:
     return _list(source).stack(b)
 
 
-def _concat(b: Builder, source: object, fills: bool = False) -> list[ListResult]:
-    whole = _list(source)
-    if isinstance(whole, UnevenList):
-        return [whole.concat(b, fills), b.index(whole.table, 1, 1)]
-    return [whole.concat(b), b.broadcast_to(b.sizes(whole.stack(b).shape[1]), [whole.length])]
-
-
-def _concat_with_lengths(b: Builder, source: object, lengths: Value) -> list[ListResult]:
-    if lengths.type.size != 0:
+def _concat(b: Builder, source: object, leading_dims: Value | None = None) -> list[ListResult]:
+    if leading_dims is not None and leading_dims.type.size != 0:
         raise UnsupportedError("leading_dims, the lengths of unwritten elements, must be empty")
-    return _concat(b, source, fills=True)
+    return list(_list(source).concat(b))
 
 
 def _gather(b: Builder, source: object, indices: Value) -> Value:
@@ -135,7 +129,7 @@ def _scatter(b: Builder, target: object, indices: Value, given: object) -> AnyLi
     if whole.element is None:
         assert isinstance(whole, TensorList)
         if _counts_up_to(indices, rows.shape[0]):
-            return whole.with_rows(b, 0, rows)
+            return whole.with_rows(b, 0, Rows.of(b, rows))
         whole = whole.blank(b, element)
     elif whole.element != element:
         whole = whole.uneven(b, whole.element.shared_with(element))
@@ -205,7 +199,7 @@ LIST_OPS = {
     "TensorListPopBack": _ListOp(_pop, (0,), 1),
     "TensorListResize": _ListOp(_resize, (0, 1)),
     "TensorListStack": _ListOp(_stack, (0,), 1),
-    "TensorListConcatV2": _ListOp(_concat_with_lengths, (0, 2), 1),
+    "TensorListConcatV2": _ListOp(_concat, (0, 2), 1),
     "TensorListLength": _ListOp(_length, (0,)),
     "TensorArrayV3": _ListOp(_reserve, (0,)),
     "TensorArrayScatterV3": _ListOp(_scatter, (3, 1, 2)),

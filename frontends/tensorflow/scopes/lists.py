@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.formulas.indexing import boolean_mask
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Value
@@ -46,56 +47,65 @@ class Element(NamedTuple):
         return Element(self.dtype, tuple(sizes))
 
 
+class Rows(NamedTuple):
+    """Elements as the rows of one tensor."""
+
+    values: Value
+    written: Value
+    """1 for each row that was written. The others change shape if the written ones do."""
+
+    @classmethod
+    def of(cls, b: Builder, values: Value) -> Rows:
+        return cls(values, b.full(values.shape[:1], 1, DType.I64))
+
+
 @record
 class TensorList:
     """Elements of one shape. `rows` is None until something is written."""
 
     length: Dim
-    rows: Value | None = None
+    rows: Rows | None = None
     grows: bool = False
     declared: Element | None = None
     """What the source says of the elements to come."""
 
-    @classmethod
-    def of(cls, rows: Value, grows: bool = False) -> TensorList:
-        return cls(rows.shape[0], rows, grows)
-
     @property
     def element(self) -> Element | None:
-        return None if self.rows is None else Element(self.rows.dtype, self.rows.shape[1:])
+        return self.rows and Element(self.rows.values.dtype, self.rows.values.shape[1:])
 
     @property
     def parts(self) -> list[Value]:
-        return [] if self.rows is None else [self.rows]
+        return list(self.rows or ())
 
     def with_parts(self, parts: Sequence[Value]) -> TensorList:
-        return TensorList.of(parts[0], self.grows) if parts else self
+        return TensorList(parts[0].shape[0], Rows(*parts), self.grows) if parts else self
 
     def blank(self, b: Builder, element: Element) -> AnyList:
         """As many elements of zeros."""
         if element.shape is not None:
-            return TensorList.of(
-                b.full((self.length, *element.shape), 0, element.dtype), self.grows
-            )
+            zeros = b.full((self.length, *element.shape), 0, element.dtype)
+            return self.with_parts([zeros, b.full([self.length], 0, DType.I64)])
         nothing = b.full([0], 0, element.dtype)
         return UnevenList(nothing, _blank_table(b, self.length, element), element, self.grows)
 
     def uneven(self, b: Builder, element: Element) -> UnevenList:
-        rows = self.stack(b)
-        entry = b.sizes([dims.product(rows.shape[1:]), *rows.shape[1:]])
-        table = b.broadcast_to(entry, (self.length, rows.rank))
-        return UnevenList(b.reshape(rows, [rows.type.size]), table, element, self.grows)
+        values, written = self.parts
+        kept = boolean_mask(b, values, written)
+        entry = b.sizes([dims.product(values.shape[1:]), *values.shape[1:]])
+        is_written = b.reshape(b.cast(written, DType.BOOL), (self.length, 1))
+        table = b.where(is_written, entry, _blank_table(b, 1, element))
+        return UnevenList(b.reshape(kept, [kept.type.size]), table, element, self.grows)
 
     def stack(self, b: Builder) -> Value:
         if self.rows is not None:
-            return self.rows
+            return self.rows.values
         if self.declared is None:
             raise UnsupportedError("a list is read before anything is written to it")
         return self.blank(b, self.declared).stack(b)
 
-    def concat(self, b: Builder, fills: bool = False) -> Value:
-        rows = self.stack(b)
-        return b.reshape(rows, (rows.shape[0] * rows.shape[1], *rows.shape[2:]))
+    def concat(self, b: Builder) -> tuple[Value, Value]:
+        """The elements end to end, and their lengths."""
+        return _end_to_end(b, self.stack(b))
 
     def read(self, b: Builder, index: Value) -> Value:
         position = known_scalar(index)
@@ -106,8 +116,7 @@ class TensorList:
     def resized(self, b: Builder, length: Dim) -> TensorList:
         if self.rows is None:
             return replace(self, length=length)
-        blank = b.full((1, *self.rows.shape[1:]), 0, self.rows.dtype)
-        return TensorList.of(_resized(b, self.rows, length, blank), self.grows)
+        return self.with_parts([_resized(b, x, length, _zeros(b, 1, x)) for x in self.rows])
 
     def write(self, b: Builder, index: Value | None, value: Value) -> AnyList:
         """The list with one element replaced, or without `index` appended."""
@@ -116,29 +125,20 @@ class TensorList:
             return self.uneven(b, element.shared_with(self.element)).write(b, index, value)
         position = self.length if index is None else known_scalar(index)
         if position is not None:
-            return self.with_rows(b, position, b.expand_dims(value, 0))
+            return self.with_rows(b, position, Rows.of(b, b.expand_dims(value, 0)))
         assert index is not None
-        rows = replace(self.resized(b, _length_for(b, self, index)), declared=element).stack(b)
-        return TensorList.of(_with_row(b, rows, index, value), self.grows)
+        longer = self.resized(b, _length_for(b, self, index))
+        parts = longer.parts or longer.blank(b, element).parts
+        pairs = zip(parts, (value, b.constant(1, DType.I64)), strict=True)
+        return self.with_parts([_with_row(b, part, index, row) for part, row in pairs])
 
-    def with_rows(self, b: Builder, start: Dim, rows: Value) -> TensorList:
+    def with_rows(self, b: Builder, start: Dim, rows: Rows) -> TensorList:
         """The list with elements from `start` on replaced."""
+        whole = self
         if self.grows and not dims.always_at_most(start, self.length):
-            return self.resized(b, dims.maximum(start, self.length))._spliced(b, start, rows)
-        return self._spliced(b, start, rows)
-
-    def _spliced(self, b: Builder, start: Dim, rows: Value) -> TensorList:
-        def kept(first: Dim, count: Dim) -> list[Value]:
-            if count == 0:
-                return []
-            if self.rows is None:
-                return [b.full((count, *rows.shape[1:]), 0, rows.dtype)]
-            return [b.narrow(self.rows, 0, first, count)]
-
-        stop = start + rows.shape[0]
-        # A list that grows may end before `stop`.
-        tail = kept(dims.minimum(stop, self.length), dims.maximum(self.length - stop, 0))
-        return TensorList.of(b.concat([*kept(0, start), rows, *tail], 0), self.grows)
+            whole = self.resized(b, dims.maximum(start, self.length))
+        pairs = zip(whole.rows or (None, None), rows, strict=True)
+        return self.with_parts([_spliced(b, old, whole.length, start, new) for old, new in pairs])
 
 
 @record
@@ -169,23 +169,20 @@ class UnevenList:
         is_written = self._is_written(b)
         count = b.bind_size(b.reduce(ops.ReduceSum, is_written, [0]), "written")
         rows = b.reshape(self.cells, (count, *self._shape(b, self._largest(b))))
-        zeros = b.full((1, *rows.shape[1:]), 0, rows.dtype)
         places = b.mul(b.emit(ops.CumSum(is_written, 0)), is_written)
-        return b.emit(ops.Gather(b.concat([zeros, rows], 0), places))
+        return b.emit(ops.Gather(b.concat([_zeros(b, 1, rows), rows], 0), places))
 
-    def concat(self, b: Builder, fills: bool = False) -> Value:
-        """With `fills`, an element that is not written is as long as the others."""
+    def concat(self, b: Builder) -> tuple[Value, Value]:
+        """TensorFlow allows unwritten elements only if the others turn out to have one length."""
 
-        def as_they_lie(b: Builder) -> list[Value]:
-            lengths = b.maximum(b.index(self.table, 1, 1), 0)
+        def as_they_lie(b: Builder) -> tuple[Value, Value]:
+            lengths = b.index(self.table, 1, 1)
             total = b.bind_size(b.reduce(ops.ReduceSum, lengths, [0]), "total")
-            return [b.reshape(self.cells, (total, *self._shape(b, self._largest(b))[1:]))]
+            return b.reshape(self.cells, (total, *self._shape(b, self._largest(b))[1:])), lengths
 
-        if not fills:
-            return as_they_lie(b)[0]
-        count = b.reduce(ops.ReduceSum, self._is_written(b), [0])
-        is_full = b.equal(count, self.length)
-        return b.cond(is_full, as_they_lie, lambda b: [TensorList.of(self.stack(b)).concat(b)])[0]
+        is_full = b.equal(b.reduce(ops.ReduceSum, self._is_written(b), [0]), self.length)
+        joined, lengths = b.cond(is_full, as_they_lie, lambda b: _end_to_end(b, self.stack(b)))
+        return joined, lengths
 
     def read(self, b: Builder, index: Value) -> Value:
         entry = b.emit(ops.Gather(self.table, index))
@@ -267,6 +264,27 @@ def _length_for(b: Builder, target: AnyList, index: Value) -> Dim:
         return target.length
     missing = b.maximum(b.sub(b.cast(index, DType.I64), target.length - 1), 0)
     return target.length + b.bind_size(missing, "added")
+
+
+def _end_to_end(b: Builder, stack: Value) -> tuple[Value, Value]:
+    count, length, *rest = stack.shape
+    return b.reshape(stack, (count * length, *rest)), b.broadcast_to(b.sizes(length), [count])
+
+
+def _zeros(b: Builder, count: Dim, like: Value) -> Value:
+    return b.full((count, *like.shape[1:]), 0, like.dtype)
+
+
+def _spliced(b: Builder, old: Value | None, length: Dim, start: Dim, new: Value) -> Value:
+    def kept(first: Dim, count: Dim) -> list[Value]:
+        if count == 0:
+            return []
+        return [_zeros(b, count, new) if old is None else b.narrow(old, 0, first, count)]
+
+    stop = start + new.shape[0]
+    # A list that grows may end before `stop`.
+    tail = kept(dims.minimum(stop, length), dims.maximum(length - stop, 0))
+    return b.concat([*kept(0, start), new, *tail], 0)
 
 
 def _resized(b: Builder, rows: Value, length: Dim, blank: Value) -> Value:
