@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
+import zlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +16,26 @@ from irgraph.backends.pytorch.source import CODE_FILE, STATE_FILE, WEIGHTS_FILE
 from irgraph.dependencies import require
 from irgraph.errors import OutputError, RunError
 from irgraph.formats.safetensors import write_safetensors
-from irgraph.formats.untrusted import read_head
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array
 from irgraph.output import staged_files
 from irgraph.stages import Artifact
 
-_SIGNATURE = b", converted by irgraph."
+_SIGNATURE = ", converted by irgraph."
+_SEAL = "# Once this file is edited, irgraph does not replace it. Checksum: "
+
+
+def _sealed(code: str) -> str:
+    return f"{code}\n\n{_SEAL}{zlib.crc32(code.encode()):08x}\n"
+
+
+def _require_untouched(file: Path) -> None:
+    """Earlier releases wrote no checksum, so a file without one counts as unedited."""
+    code = file.read_text("utf-8", errors="replace") if file.is_file() else ""
+    if code.strip() and _SIGNATURE not in code[:200]:
+        raise OutputError(f"{file} was not written by irgraph; move it, or choose another output")
+    if _SEAL in code and code != _sealed(code.rpartition(f"\n\n{_SEAL}")[0]):
+        raise OutputError(f"{file} has been edited; move it, or choose another output")
 
 
 class PyTorchArtifact(Artifact):
@@ -35,17 +49,13 @@ class PyTorchArtifact(Artifact):
         initial_state: Sequence[Tensor] = (),
     ) -> None:
         self._state = {str(index): tensor for index, tensor in enumerate(initial_state)}
-        self.code = code
+        self.code = _sealed(code)
         self.weights = weights
         self._metadata = {"metadata": json.dumps(metadata)} if metadata else {}
 
     def save(self, path: Path) -> None:
-        code = read_head(path / CODE_FILE, 200)
-        if code.strip() and _SIGNATURE not in code:
-            raise OutputError(
-                f"{path / CODE_FILE} was not written by irgraph; move it, or choose another output"
-            )
         with staged_files(path) as folder:
+            _require_untouched(path / CODE_FILE)
             (folder / CODE_FILE).write_bytes(self.code.encode())
             write_safetensors(folder / WEIGHTS_FILE, self.weights, self._metadata)
             if self._state:
