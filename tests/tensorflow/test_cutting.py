@@ -222,7 +222,8 @@ def test_a_chain_of_any_length():
 def test_an_empty_list_of_inputs_leaves_an_array_at_its_default():
     with tf.Graph().as_default() as graph:
         tf.negative(v1.placeholder_with_default([2.0, 3.0], [2], name="gain"), name="y")
-    assert irgraph.load(graph, outputs="y").input_names == ("gain:0",)
+    with pytest.warns(UserWarning, match="gain:0 has a default, but becomes an input"):
+        assert irgraph.load(graph, outputs="y").input_names == ("gain:0",)
     assert irgraph.evaluate(irgraph.load(graph, inputs=[], outputs="y"))[0].tolist() == [-2, -3]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from irgraph.errors import IRGraphError, ModelError, UnsupportedError, UsageError
+from irgraph.errors import IRGraphError, ModelError, UnsupportedError, UsageError, warn
 from irgraph.frontends.common.selection import checked_constant, require_distinct
 from irgraph.frontends.common.traversal import reachable
 from irgraph.frontends.tensorflow.model.nodes import TensorName, TFNode
@@ -182,6 +182,7 @@ class Lifting:
             for tensor in self._keys:
                 if self.model.graph.op_of(tensor.node) == "Placeholder":
                     resolve(self.root, tensor)
+        self._warn_of_unused_defaults()
         self.graph.set_outputs({k: v for k, v in results.items() if isinstance(v, Value)})
         order = {place.name: index for index, place in enumerate(self.met_in_order())}
         self.graph.training.fixed = fixed_constants(self.model, self.graph)
@@ -190,6 +191,16 @@ class Lifting:
         self.states.declare()
         remove_dead_code(self.graph)
         return self.graph
+
+    def _warn_of_unused_defaults(self) -> None:
+        """A constant default may be a setting. One that is computed is a pipeline of data."""
+        for tensor, place in self.met.items():
+            has_default = place.node.op == "PlaceholderWithDefault" and tensor not in self._keys
+            if has_default and self.model.graph.op_of(place.node.inputs[0].node) == "Const":
+                warn(
+                    f"{place.name} has a default, but becomes an input that must be fed; to keep "
+                    "the default, list the other inputs with --input, or give inputs=[] for none"
+                )
 
     def declared(self, place: Place) -> Declared:
         """An entry's own type. Any other tensor has the type that lifting it would give."""
