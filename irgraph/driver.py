@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from irgraph.errors import (
     UnsupportedError,
     UsageError,
     shown,
+    warn,
 )
 from irgraph.ir.evaluation import Feed, bind_inputs
 from irgraph.ir.graph import Graph
@@ -171,7 +171,7 @@ def compile(
     result = build(model, target, plugins=plugins, keep_lifted=True, **choices, **options)
     if verify:
         for warning in result.verify().warnings:
-            warnings.warn(warning, stacklevel=2)
+            warn(warning, stacklevel=2)
     return result
 
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import NamedTuple
 
+# Control characters but the line end and the tab, and those that reverse the direction of text.
+_ACTIVE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _LONGEST_TEXT = 80
 _MOST_ITEMS = 8
 _CUT_THEM_OFF = "Cut them off with --input and --output."
@@ -16,6 +20,9 @@ class IRGraphError(Exception):
 
     It reads "place: cause; next step". Values get into it through `shown` and `listed`.
     """
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class UsageError(IRGraphError):
@@ -94,6 +101,21 @@ class VerificationError(IRGraphError):
 
 class InternalError(IRGraphError):
     """A bug in irgraph, not a fault of the model. Its `__cause__` is the original exception."""
+
+
+def with_next_step(error: IRGraphError, step: str) -> str:
+    """The message, with this step unless it has one, after a semicolon or on a line of its own."""
+    return str(error) if re.search(r"; |\n", str(error)) else f"{error}; {step}"
+
+
+def printable(text: object) -> str:
+    """With escapes for all that a terminal would act on, since a model's names may be anything."""
+    return re.sub(_ACTIVE, lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def warn(message: str, stacklevel: int = 1) -> None:
+    """`warnings.warn` for a message that may hold a model's names."""
+    warnings.warn(printable(message), stacklevel=stacklevel + 1)
 
 
 def did_you_mean(name: str, known: Iterable[str], otherwise: str) -> str:

@@ -51,12 +51,13 @@ class Source:
         try:
             check_graph(graph)
         except IRError as error:
-            raise ModelError(f"the model is malformed: {error}") from error
+            raise ModelError(f"the model is malformed: {error}; please report this") from error
         # The user's inputs come first, under names that the frontend may have completed.
         for name, value in zip(self.options.inputs, graph.inputs, strict=False):
             if (dtype := self.options.input_dtypes.get(name, value.dtype)) is not value.dtype:
                 raise ModelError(
-                    f"input {name} has the dtype {value.dtype.value}, not {dtype.value}"
+                    f"input {name} has the dtype {value.dtype.value}, not {dtype.value}; "
+                    "leave the dtype out, or name the one that it has"
                 )
         label_operands(graph)
         return graph

@@ -84,7 +84,7 @@ class LoadOptions:
         allowed = {*names, "input_dtypes", "lists_inputs"}
         for option in {option.name for option in fields(self)} - allowed:
             if getattr(self, option):
-                raise UsageError(f"the option {option} does not apply to {what}")
+                raise UsageError(f"the option {option} does not apply to {what}; leave it out")
 
 
 def input_type(
@@ -103,13 +103,19 @@ def input_type(
     if declared is None and given is None:
         raise ModelError(f"input {name} has no shape; give one, as in --input {name}=1,?,?,3")
     if declared is not None and given is not None and len(declared) != len(given):
-        raise ModelError(f"input {name} has {len(declared)} axes, but {len(given)} sizes are given")
+        raise ModelError(
+            f"input {name} has {len(declared)} axes, but {len(given)} sizes are given; "
+            "give one for each axis, the batch included"
+        )
     shape: list[Dim] = []
     for axis in range(len(declared or given or ())):
         size = declared[axis] if declared else None
         wanted = _given_size(name, given[axis]) if given else None
         if isinstance(size, int) and isinstance(wanted, int) and size != wanted:
-            raise ModelError(f"axis {axis} of input {name} has the fixed size {size}, not {wanted}")
+            raise ModelError(
+                f"axis {axis} of input {name} has the fixed size {size}, not {wanted}; "
+                "only a free size can be chosen"
+            )
         if wanted is not None and not isinstance(size, int):
             size = wanted
         own = "batch" if batch_first and axis == 0 else f"{_as_word(name)}_dim{axis}"

@@ -98,7 +98,10 @@ class Pipeline:
             elif options:
                 found = dataclasses.replace(found, **options)  # type: ignore[type-var]
         except TypeError as error:
-            raise UsageError(f"pass {name} cannot be set up with {options}: {error}") from None
+            raise UsageError(
+                f"pass {name} cannot be set up with {shown(options)}: {error}; "
+                "`irgraph passes` lists its options"
+            ) from None
         resolved: Pass = found
         return resolved
 

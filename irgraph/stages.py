@@ -77,7 +77,9 @@ class Frontend(ABC):
 
     def stored_weights(self, model: Any) -> Mapping[str, Tensor]:
         """The tensors by their stored names, for a file that has no graph."""
-        raise UnsupportedError(f"{model} has no weights that can be read without its graph")
+        raise UnsupportedError(
+            f"{model} has no weights that can be read without its graph; give the whole model"
+        )
 
     def weighted_parts(self, model: Any, options: LoadOptions) -> Iterable[LoadOptions]:
         """Ever narrower cuts of a model that still hold all its layers with weights."""

@@ -1,4 +1,5 @@
 import errno
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -80,6 +81,32 @@ def test_two_writers_never_mix_their_files(tmp_path):
         list(pool.map(write, "12"))
     assert len(set(contents(tmp_path / "out").values())) == 1
     assert [path.stat().st_ino for path in tmp_path.iterdir()] == [inode]
+
+
+WRITER = """
+import pathlib, sys
+from irgraph.output import _turn_at, staged_files
+folder = pathlib.Path(sys.argv[1])
+print(flush=True), input()
+for _ in range(100):
+    with staged_files(folder) as staging:
+        for name in "abc":
+            (staging / name).write_text(sys.argv[2])
+    with _turn_at(folder):
+        assert len({(folder / name).read_text() for name in "abc"}) == 1
+"""
+
+
+def test_two_processes_take_turns(tmp_path):
+    def start(text):
+        command = [sys.executable, "-c", WRITER, tmp_path / "out", text]
+        return subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    with start("1") as one, start("2") as two:
+        assert one.stdout.readline() == two.stdout.readline()
+        for writer in (one, two):
+            writer.stdin.write(b"\n")
+    assert (one.returncode, two.returncode) == (0, 0)
 
 
 @pytest.mark.parametrize("others", [{}, {"notes": "mine"}])

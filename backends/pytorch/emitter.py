@@ -195,7 +195,9 @@ class _SizeCode:
 
     def symbol(self, name: str) -> str:
         if name not in self._symbols:
-            raise UnsupportedError(f"the size {name} does not follow from the inputs")
+            raise UnsupportedError(
+                f"the size {name} does not follow from the inputs; fix it with --input"
+            )
         return self._symbols[name]
 
     def add(self, left: str, right: str) -> str:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-
+from irgraph.errors import warn
 from irgraph.ir.graph import Graph
 
 _LAYERS_NAMED = 8
@@ -19,4 +18,4 @@ def warn_of_losses(graph: Graph) -> None:
         lines.append(f"  {what}: {named}" + (f" and {more} more" if more > 0 else ""))
     if lines:
         heading = "the module predicts as the source does, but in training it lacks:"
-        warnings.warn("\n".join([heading, *lines]), stacklevel=4)
+        warn("\n".join([heading, *lines]), stacklevel=4)

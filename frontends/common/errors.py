@@ -5,7 +5,16 @@ from __future__ import annotations
 import re
 from traceback import walk_tb
 
-from irgraph.errors import InternalError, IRError, IRGraphError, ModelError, exception_text, shown
+from irgraph.errors import (
+    InternalError,
+    IRError,
+    IRGraphError,
+    ModelError,
+    exception_text,
+    printable,
+    shown,
+    with_next_step,
+)
 
 _FROM_BAD_DATA = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _CRASHES = (*_FROM_BAD_DATA, AssertionError, NameError)
@@ -63,8 +72,9 @@ class errors_at:
             return
         place = self._place
         if isinstance(error, IRError | ModelError):
-            message = _with_next_step(error)
-            if place is not None and not re.match(rf"{re.escape(str(place))}(?!\w)", message):
+            step = _CHECK_SIZES if isinstance(error, IRError) else _SAVE_AGAIN
+            message = with_next_step(error, step)
+            if place is not None and not re.match(rf"{re.escape(printable(place))}(?!\w)", message):
                 message = f"{place}: {message}"
             if message != str(error):
                 raise ModelError(message) from error
@@ -73,13 +83,6 @@ class errors_at:
                 f"irgraph failed on {place or 'the model'} with {exception_text(error)}. This is "
                 "a bug in irgraph; please report it with the traceback that --debug shows"
             ) from error
-
-
-def _with_next_step(error: IRError | ModelError) -> str:
-    """A message that has one already gives it after a semicolon, or on a line of its own."""
-    if re.search(r"; |\n", message := str(error)):
-        return message
-    return f"{message}; {_CHECK_SIZES if isinstance(error, IRError) else _SAVE_AGAIN}"
 
 
 def _raised_here(error: Exception) -> bool:

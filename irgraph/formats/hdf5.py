@@ -49,14 +49,20 @@ def open_file(data: memoryview) -> Iterator[Any]:
 
 def require_hard_link(path: str, kind: int) -> None:
     if kind != h5py.h5l.TYPE_HARD:
-        raise ModelError(f"{path} is an HDF5 link to elsewhere, which irgraph does not follow")
+        raise ModelError(
+            f"{path} is an HDF5 link to elsewhere, which irgraph does not follow; "
+            "save the model as one file"
+        )
 
 
 def require_own_data(dataset: Any, path: str) -> None:
     """`dataset` is a low-level identifier, as are the handles below."""
     properties = dataset.get_create_plist()
     if properties.get_layout() == h5py.h5d.VIRTUAL or properties.get_external_count():
-        raise ModelError(f"{path} keeps its data in another file, which irgraph does not open")
+        raise ModelError(
+            f"{path} keeps its data in another file, which irgraph does not open; "
+            "save the model as one file"
+        )
 
 
 def read_array(dataset: Any, path: str, spend: Spend) -> Any:

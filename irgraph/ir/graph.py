@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from irgraph.errors import IRError
+from irgraph.errors import IRError, printable
 from irgraph.ir import dims
 from irgraph.ir.allowance import Allowance
 from irgraph.ir.axes import merge_labels
@@ -100,7 +100,7 @@ class Value:
 
     def __repr__(self) -> str:
         label = self.name or (self.node.op.mnemonic if self.node else "input")
-        return f"<%{label}: {self.type}>"
+        return printable(f"<%{label}: {self.type}>")
 
 
 class Node:
@@ -159,7 +159,8 @@ class Node:
 
     def __repr__(self) -> str:
         types = ", ".join(str(value.type) for value in self.results)
-        return f"{self.op.mnemonic} -> {types}" + (f" from {self.origin}" if self.origin else "")
+        origin = f" from {self.origin}" if self.origin else ""
+        return printable(f"{self.op.mnemonic} -> {types}{origin}")
 
 
 class _DraftNode(Node):
@@ -373,4 +374,4 @@ class Graph:
         inputs = ", ".join(f"{value.name}: {value.type}" for value in self.inputs)
         named = zip(self.output_names, self.outputs, strict=True)
         outputs = ", ".join(f"{name}: {value.type}" for name, value in named)
-        return f"<Graph {self.name}({inputs}) -> ({outputs}), {len(self)} nodes>"
+        return printable(f"<Graph {self.name}({inputs}) -> ({outputs}), {len(self)} nodes>")

@@ -150,7 +150,9 @@ class MappedFile:
         try:
             self._descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         except OSError as error:
-            raise ModelError(f"{path}: cannot be opened: {error.strerror}") from None
+            raise ModelError(
+                f"{path}: cannot be opened: {error.strerror}; check its path and permissions"
+            ) from None
         weakref.finalize(self, os.close, self._descriptor)
         self._stamp = self._current_stamp()
         self.size = self._stamp[0]
@@ -211,7 +213,7 @@ class MappedFile:
         if offset < 0 or length < 0 or offset + length > self.size:
             raise ModelError(
                 f"{self.path}: the file is truncated or damaged: it has {self.size} bytes, "
-                f"but declares data up to byte {offset + length}"
+                f"but declares data up to byte {offset + length}; copy or download it again"
             )
 
     def _current_stamp(self) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from irgraph.errors import VerificationError
+from irgraph.errors import VerificationError, printable
 from irgraph.verification.comparison import Difference
 
 
@@ -41,13 +41,12 @@ class Report:
 
     def __repr__(self) -> str:
         verdict = "agrees with" if all(check.passes for check in self.checks) else "differs from"
-        return "\n".join(
-            [
-                f"{self.target} {verdict} {self.reference} (tolerance {_short(self.tolerance)})",
-                *map(self._line, self.checks),
-                *(f"warning: {warning}" for warning in self.warnings),
-            ]
-        )
+        lines = [
+            f"{self.target} {verdict} {self.reference} (tolerance {_short(self.tolerance)})",
+            *map(self._line, self.checks),
+            *(f"warning: {warning}" for warning in self.warnings),
+        ]
+        return printable("\n".join(lines))
 
     def _line(self, check: Check) -> str:
         own = f" (tolerance {_short(check.tolerance)})" * (check.tolerance != self.tolerance)

@@ -22,6 +22,20 @@ def test_only_our_own_model_py_is_replaced(tmp_path):
     assert (tmp_path / "model.py").read_text() == "import torch"
 
 
+@pytest.mark.parametrize(
+    "edit", [lambda code: code.replace("Model", "Mine"), lambda code: f"{code}print(load())\n"]
+)
+def test_an_edited_model_py_is_kept(tmp_path, edit):
+    result, file = irgraph.compile(irgraph.parse(GRAPH), "pytorch"), tmp_path / "model.py"
+    for unedited in (result.code.replace("\n", "\r\n"), result.code.rpartition("\n\n#")[0]):
+        file.write_bytes(unedited.encode())
+        result.save(tmp_path)
+    file.write_text(edit(result.code))
+    with pytest.raises(irgraph.OutputError, match="has been edited"):
+        result.save(tmp_path)
+    assert file.read_text() == edit(result.code)
+
+
 def test_a_changed_bit_in_the_weights_of_an_ir_file(tmp_path):
     irgraph.save_ir(irgraph.parse(GRAPH), tmp_path / "m.ir")
     data = (sidecar := tmp_path / "m.ir.safetensors").read_bytes()
@@ -46,6 +60,19 @@ def test_shards_that_are_links_into_a_cache(tmp_path, sharded):
     graph = irgraph.load(tmp_path / "m.json", weights=snapshot / "m.weights.json")
     x = np.ones((2, 40), "f")
     assert_close(irgraph.evaluate(graph, x), [np.asarray(sharded(x))])
+
+
+def test_control_characters_from_python(tmp_path):
+    name = "a\x1b[2J"
+    resizing = keras.layers.Resizing(3, 4, "bicubic", name=name)
+    keras.Sequential([keras.Input([2, 3, 1], name=f"{name}x"), resizing]).save(tmp_path / "m.keras")
+    with pytest.warns(UserWarning, match="its backend") as warned:
+        result = irgraph.compile(tmp_path / "m.keras", "onnx")
+    with pytest.raises(irgraph.RunError) as caught:
+        result.run(np.ones(2))
+    for text in map(str, [warned[0].message, caught.value, result, result.verify()]):
+        assert "a\\x1b[2J" in text
+        assert "\x1b" not in text
 
 
 def test_control_characters_and_malformed_entries(cli, tmp_path, sharded):

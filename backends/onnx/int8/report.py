@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from irgraph.errors import printable
 from irgraph.ir.types import Array
 
 _LISTED = 5
@@ -95,7 +96,7 @@ class QuantizationReport:
         if self.kept_float:
             names = ", ".join(self.kept_float)
             lines.append(f"back in float for an error of at most {self.max_error:g}: {names}")
-        return "\n  ".join(lines)
+        return printable("\n  ".join(lines))
 
 
 def _size(count: int) -> str:

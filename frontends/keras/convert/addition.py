@@ -6,9 +6,9 @@ along the last axis if that is as long, or else along axis 1, wherever its own s
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 
+from irgraph.errors import warn
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.model.releases import ALIGNED_BIAS, MOVED_BIAS
 from irgraph.ir.dims import Dim
@@ -29,11 +29,10 @@ def moved_shape(layer: Layer, x: Value, shape: Sequence[Dim]) -> tuple[Dim, ...]
     if is_in_place or not dialect.has(MOVED_BIAS) or dialect.has(ALIGNED_BIAS, layer.path):
         return None
     if not dialect.backend:
-        warnings.warn(
+        warn(
             f"{layer.origin}: the file does not name its backend, and on TensorFlow this release "
             f"of Keras adds {size} numbers along the wrong axis, {axis}; it is read as "
-            "TensorFlow's. From JAX or PyTorch, compile the live model",
-            stacklevel=1,
+            "TensorFlow's. From JAX or PyTorch, compile the live model"
         )
     return moved
 

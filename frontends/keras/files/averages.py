@@ -43,7 +43,9 @@ def use_averages(model: Model) -> None:
     """Put the averages in the place of the weights."""
     averages = averages_of(model)
     if not averages:
-        raise ModelError(f"{model.location} holds no moving averages of its weights")
+        raise ModelError(
+            f"{model.location} holds no moving averages of its weights; leave out --moving-averages"
+        )
     for spec in model.root.walk():
         spec.weights = [w._replace(tensor=averages.get(w.tensor, w.tensor)) for w in spec.weights]
 

@@ -148,7 +148,10 @@ def _unreadable(path: str, shape: tuple[int, ...]) -> Tensor:
     """Strings, for one. They must not block a model that is cut to do without them."""
 
     def refuse() -> Array:
-        raise UnsupportedError(f"the weight {path} is not of a numeric type that irgraph has")
+        raise UnsupportedError(
+            f"the weight {path} is not of a numeric type that irgraph has; "
+            "cut its layer off with --input or --output"
+        )
 
     return Tensor(DType.F32, shape, refuse)
 

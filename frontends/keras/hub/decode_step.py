@@ -82,7 +82,7 @@ class DecodeStep:
             yield
         except UnsupportedError as error:
             raise UnsupportedError(
-                f"{self._source.location} has no decode step: {error}"
+                f"{self._source.location} has no decode step: {error}; leave out --kv-cache"
             ) from error
 
     def _input_types(self) -> dict[str, TensorType]:

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from irgraph.errors import ModelError, UnsupportedError
+from irgraph.errors import ModelError, UnsupportedError, with_next_step
 from irgraph.frontends.common.errors import errors_at
 from irgraph.frontends.common.frameworks import import_framework, running_foreign_code
 from irgraph.frontends.keras.files import CONFIG_NAME, file_kind
@@ -37,6 +37,7 @@ from irgraph.options import LoadOptions
 _TASK_NAME = "task.json"
 _TASK_WEIGHTS_NAME = "task.weights.h5"
 _PRESET_PARTS = ("tokenizer", "image_converter", "audio_converter", "video_converter")
+_COMPILE_LIVE = "if you trust it, load it with KerasHub and compile the live model"
 _NAME_COUNTS = "object_name_uids"
 _BRAIN_FLOATS = ("bfloat16", "mixed_bfloat16")
 
@@ -115,7 +116,9 @@ class _Loader:
         try:
             safe = _in_float32(vetted(config, self._supplied))
         except UnsupportedError as error:
-            raise UnsupportedError(f"{self._path}: {error}") from None
+            raise UnsupportedError(
+                f"{self._path}: {with_next_step(error, _COMPILE_LIVE)}"
+            ) from None
         with self._blaming_the_file("cannot build the model from its config"):
             try:
                 return self._keras.saving.deserialize_keras_object(safe, self._supplied)

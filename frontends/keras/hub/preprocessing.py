@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from irgraph.errors import UnsupportedError
+from irgraph.errors import UnsupportedError, warn
 from irgraph.frontends.common.frameworks import import_framework
 from irgraph.frontends.keras.files import is_hub_module
 from irgraph.frontends.keras.live.hub_classes import import_keras_hub
@@ -73,7 +72,10 @@ class Preprocessing:
                 converted = layer(converted)
             outputs = model(dict(inputs) | {keys[0]: converted} if keys else converted)
         except (ValueError, TypeError) as error:
-            raise UnsupportedError(f"its preprocessor does not fit the model: {error}") from error
+            raise UnsupportedError(
+                f"{model.name}: its preprocessor does not fit the model: {error}; "
+                "compile the model without it"
+            ) from error
         whole = keras.Model(
             dict(inputs) | {keys[0]: raw} if keys else raw,
             dict(zip(names, keras.tree.flatten(outputs), strict=True)),
@@ -84,7 +86,7 @@ class Preprocessing:
     def announce(self, graph: Graph) -> None:
         if notice := self.notice(graph.input_names):
             graph.metadata["preprocessing"] = notice
-            warnings.warn(notice, stacklevel=1)
+            warn(notice)
 
     def notice(self, input_names: Sequence[str]) -> str:
         """What the user has to do before the artifact, or ""."""

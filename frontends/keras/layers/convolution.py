@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from irgraph.errors import ModelError, UnsupportedError
+from irgraph.errors import ModelError, UnsupportedError, warn
 from irgraph.formulas import windows
 from irgraph.formulas.windows import Sweep
 from irgraph.frontends.keras.convert.addition import moved_shape
@@ -130,10 +129,9 @@ def _without_stored_padding(layer: Layer, x: Value, kernel: Value, sweep: Sweep)
     is_strided = any(window.stride > 1 for window in sweep.windows(kernel.shape))
     dialect = layer.dialect
     if is_strided and dialect.has(OUTPUT_PADDING) and not dialect.has(STORED_OUTPUT_PADDING):
-        warnings.warn(
+        warn(
             f"{layer.origin}: this release of Keras does not save output_padding, so it is read as "
-            "None, as Keras itself would; if the layer had one, compile the live model",
-            stacklevel=1,
+            "None, as Keras itself would; if the layer had one, compile the live model"
         )
     return []
 

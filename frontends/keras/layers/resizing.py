@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from irgraph import ops
-from irgraph.errors import UnsupportedError
+from irgraph.errors import UnsupportedError, warn
 from irgraph.formulas import images
 from irgraph.formulas.images import RESIZE_METHODS
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
@@ -31,10 +30,9 @@ def resample(
         raise UnsupportedError("Theano's interpolation is not supported")
     op = ops.Resize(b.cast(x, DType.F32), layout=layout, sizes=tuple(sizes), mode=mode)
     if mode == "cubic" and not antialias and dialect.major >= 3 and not dialect.backend:
-        warnings.warn(
+        warn(
             f"{layer.origin}: the file does not name its backend, and bicubic resizing differs "
-            "between them; it is read as TensorFlow's. From JAX or PyTorch, compile the live model",
-            stacklevel=1,
+            "between them; it is read as TensorFlow's. From JAX or PyTorch, compile the live model"
         )
     if mode == "cubic" and not antialias and dialect.backend not in ("", "tensorflow"):
         y = b.emit(replace(op, cubic_a=-0.75, clamp=True) if dialect.backend == "torch" else op)

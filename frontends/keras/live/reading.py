@@ -106,7 +106,9 @@ class _Reader:
         except Exception as error:
             # A class that cannot describe itself may still have a converter, or be traced.
             if not (spec.is_custom or spec.kind == "Lambda" or spec.kind in INNER_KEYS):
-                raise UnsupportedError(f"{layer.name} cannot give its config: {error}") from error
+                raise UnsupportedError(
+                    f"{layer.name} cannot give its config: {error}; mend its get_config"
+                ) from error
             config = {"dtype": layer.dtype_policy.name}
         if spec.kind in ("Attention", "AdditiveAttention") and getattr(layer, "causal", False):
             config["causal"] = True

@@ -7,8 +7,9 @@ TensorFlow 1.13 to 2.1.0, "2.3.0-tf" up to 2.2, "2.4.0" in 2.3 and 2.4, and then
 from __future__ import annotations
 
 import re
-import warnings
 from typing import NamedTuple
+
+from irgraph.errors import warn
 
 NEWEST = (3, 16)
 """The last release whose behaviour is known."""
@@ -56,19 +57,17 @@ class Dialect(NamedTuple):
         has = not self.predates(*since)
         is_unclear = self.release in change.unclear_in if self.version else since[0] == self.major
         if layer and is_unclear:
-            warnings.warn(
+            warn(
                 f"{layer}: the file does not tell whether in its release of Keras {change.now}; "
-                f"it is read as if that is {'so' if has else 'not so'}. Compare with real outputs",
-                stacklevel=1,
+                f"it is read as if that is {'so' if has else 'not so'}. Compare with real outputs"
             )
         return has
 
     def warn_if_newer(self) -> None:
         if self.version[:2] > NEWEST:
-            warnings.warn(
+            warn(
                 f"Keras {self.release} is newer than any that irgraph knows; the model is read by "
-                f"the rules of {NEWEST[0]}.{NEWEST[1]}, so check the result with `irgraph verify`",
-                stacklevel=1,
+                f"the rules of {NEWEST[0]}.{NEWEST[1]}, so check the result with `irgraph verify`"
             )
 
 

@@ -39,7 +39,7 @@ def read_columns(
     try:
         text = str(file.view(0, file.size), "utf-8")
     except UnicodeDecodeError:
-        raise UnsupportedError(f"{path} is not UTF-8") from None
+        raise UnsupportedError(f"{path} is not UTF-8; save it in that encoding") from None
     lines = text.replace("\r", "").removesuffix("\n").split("\n") if text else []
     wanted = options.get("vocab_size", -1)
     if len(lines) < wanted:

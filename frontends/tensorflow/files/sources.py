@@ -73,7 +73,10 @@ def open_message(parsed: Parsed, files: Files, options: LoadOptions) -> TFModel:
         # A graph that was made for evaluation restores its weights from their averages itself.
         restored = bind({average: stored[average] for average in keys.values()})
         if set(restored) <= set(keys.values()):
-            raise ModelError(f"{model.checkpoint} holds no moving averages of the graph's weights")
+            raise ModelError(
+                f"{model.checkpoint} holds no moving averages of the graph's weights; "
+                "leave out --moving-averages"
+            )
     chosen = variables | averages if options.moving_averages else variables
     return replace(model, variables=chosen, averages=averages)
 
