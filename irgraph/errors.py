@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import warnings
 from collections.abc import Iterable, Mapping
@@ -12,6 +13,7 @@ from typing import NamedTuple
 _ACTIVE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _LONGEST_TEXT = 80
 _MOST_ITEMS = 8
+_DEEPEST = 3
 _CUT_THEM_OFF = "Cut them off with --input and --output."
 
 
@@ -126,15 +128,16 @@ def did_you_mean(name: str, known: Iterable[str], otherwise: str) -> str:
     return f"did you mean {' or '.join(close)}?" if close else otherwise
 
 
-def shown(value: object, depth: int = 3) -> str:
+def shown(value: object, depth: int = _DEEPEST) -> str:
     """A value from a model or an argument, briefly, and as its user would write it."""
     if callable(plain := getattr(value, "tolist", None)) and not isinstance(value, type):
         value = plain()
     match value:
         case bytes():
-            return shown(value[: _LONGEST_TEXT + 1].decode(errors="replace"))
+            return shown(value[: _LONGEST_TEXT + 1].decode(errors="replace"), depth)
         case str():
-            return repr(value[:_LONGEST_TEXT] + "..." * (len(value) > _LONGEST_TEXT))
+            text = value[:_LONGEST_TEXT] + "..." * (len(value) > _LONGEST_TEXT)
+            return repr(text) if depth == _DEEPEST else json.dumps(text)
         case {"class_name": str(name)}:
             return f"a {name[:_LONGEST_TEXT]}"
         case Mapping() if depth:

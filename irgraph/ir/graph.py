@@ -98,9 +98,12 @@ class Value:
         """Like `producer`, but only if one node reads the value, so that the two can be fused."""
         return self.producer(kind) if len(self._users) == 1 else None
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         label = self.name or (self.node.op.mnemonic if self.node else "input")
-        return printable(f"<%{label}: {self.type}>")
+        return printable(f"%{label}: {self.type}")
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
 
 
 class Node:

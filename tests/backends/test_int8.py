@@ -331,7 +331,7 @@ def test_a_fixed_batch_and_an_input_that_all_samples_share():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda x: {"image": x}, r"inputs are \['x'\], not \['image'\]"),
+        (lambda x: {"image": x}, "inputs are x, not image"),
         (lambda x: x[:, 1:], r"input x must be .*, but has shape \[4, 9, 8, 16\]"),
         (lambda x: x[0], "input x must be"),
         (lambda x: x[:0], "no samples"),

@@ -83,7 +83,14 @@ def test_place_cause_and_next_step(tmp_path, attempt, cause, next_step):
 
 @pytest.mark.parametrize(
     "value",
-    [object(), b"SAME", {"class_name": "Mine"}, {"a": [np.float32(1)]}, np.ones(2), KeyError("a")],
+    [
+        object(),
+        [b"SAME"],
+        {"class_name": "Mine"},
+        {"a": [np.float32(1)]},
+        np.ones(2),
+        KeyError("a"),
+    ],
     ids=lambda value: type(value).__name__,
 )
 def test_a_repr_is_noticed_and_a_shown_value_has_none(value):

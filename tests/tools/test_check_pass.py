@@ -52,7 +52,7 @@ def test_a_constant_matches_by_numbers_or_by_type(data):
     ("passes", "before", "after", "message"),
     [
         (square_by_mul, SQUARE, None, "expected pow"),
-        (square_by_mul, SQUARE, graph("%y = mul(%x, %z)"), "expected the input <%z"),
+        (square_by_mul, SQUARE, graph("%y = mul(%x, %z)"), "expected the input %z"),
         (square_by_mul, SQUARE, graph("%y = mul(%x, %x) %u = neg(%x)"), "expected 2 nodes"),
         (square_by_mul, SQUARE, graph("%y = mul(%x, %x)", "%y, %x"), "number of inputs or outputs"),
         (div_to_mul, DIVIDE, graph("%c = constant([0.5,0.25,0.3]) %y = mul(%x, %c)"), "data"),

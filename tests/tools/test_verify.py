@@ -189,7 +189,7 @@ def test_the_command_takes_the_users_arrays(cli, network, tmp_path):
         assert "onnx agrees with the unoptimised IR" in out
         assert "image[2,5,7,3] -> out: error" in out
     for save, message in [
-        (lambda: np.savez(data, picture=IMAGE), "the model's inputs are ['image']"),
+        (lambda: np.savez(data, picture=IMAGE), "the model's inputs are image"),
         (lambda: np.savez(data, image=IMAGE[0]), "input image must be"),
         (lambda: np.savez(data, image=np.array([{}])), "is not an .npz file of numbers"),
         (lambda: data.write_text("text"), "is not an .npz file of numbers"),
