@@ -111,6 +111,8 @@ class OpTable:
     def _reason(self, op: Op, version: int) -> str:
         entries = self._entries_for(op, op.computing_dtype)
         if type(op) not in self._entries:
+            if not type(op).__module__.startswith("irgraph."):
+                return f"{op.mnemonic} has no `decompose`, and no @irgraph.emits for this target"
             return f"{self.target} has no {op.mnemonic} operator"
         if not entries:
             return f"{self.target} cannot compute {op.mnemonic} in {op.computing_dtype.value}"

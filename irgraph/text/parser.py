@@ -188,7 +188,10 @@ class Parser:
         if declared.type is None or declared.type == inferred:
             return inferred
         if not declared.type.agrees_with(inferred):
-            message = f"the result is declared {declared.type}, but its operands give {inferred}"
+            message = (
+                f"the result is declared {declared.type}, but its operands give {inferred}; "
+                "a result's type may be left out, as `dump-ir --no-types` does"
+            )
             raise self.scanner.error(message, declared.position)
         self._require_bound(scope, declared.type.shape, declared.position)
         return declared.type

@@ -163,6 +163,30 @@ def test_recurrent_cells(kind):
     )
 
 
+def test_layers_inside_the_loop_over_stacked_cells():
+    def forward(m, x):
+        first, second, results = None, None, []
+        for step in x.unbind(1):
+            first = m.lstm(m.before(step), first)
+            second = m.gru(first[0], second)
+            results.append(m.after(second))
+        return torch.stack(results, 1)
+
+    cells = (kind(4, return_sequences=True) for kind in (layers.LSTM, layers.GRU))
+    model = sequential((5, 3), layers.Dense(6), *cells, layers.Dense(2))
+    parts = {"lstm": nn.LSTMCell(6, 4), "gru": nn.GRUCell(4, 4)}
+    module = Custom(forward, before=nn.Linear(3, 6), after=nn.Linear(4, 2), **parts)
+    assert list(port(model, module).mapping) == ["before", "lstm", "gru", "after"]
+    [x] = random_inputs(model, 1)
+    assert_close([module(for_torch(x)).detach().numpy()], predict(model, [x]))
+
+
+def test_a_layer_that_only_the_module_shares():
+    model = sequential((4,), layers.Dense(4, "tanh", name="a"), layers.Dense(4, name="b"))
+    error = refusal(model, Custom(lambda m, x: m.both(m.both(x).tanh()), both=nn.Linear(4, 4)))
+    assert error.report.cause == "structure: both is used for both a and b, which share no weights"
+
+
 def test_functions_of_a_modules_own_weights():
     stack = [conv("c", strides=2), layers.BatchNormalization(), layers.Flatten(), layers.Dense(3)]
     model = sequential((5, 7, 3), *stack)

@@ -28,6 +28,10 @@ def _causes(mismatch: Mismatch, pairing: Pairing) -> Iterator[str]:
             yield f"structure: it comes after {stranger}, which no layer of the source fits"
     for lacking in sorted(set(mismatch.theirs.sites) - set(partners.values()), key=str):
         yield f"structure: in the source it comes after {lacking}, which the module lacks"
+    for twin, other in partners.items():
+        if site and twin.name == site.name and other.name != partners[site].name:
+            names = f"{partners[site].name} and {other.name}"
+            yield f"structure: {site.name} is used for both {names}, which share no weights"
     if site and mismatch.input_agrees:
         yield from _settings(site, partners[site])
         yield from _padding(site, partners[site], mismatch.input_shape)

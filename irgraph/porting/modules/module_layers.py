@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -79,6 +80,9 @@ class ModuleSite(Site):
             pieces = tensor.unflatten(axis, (turns, -1))
             return pieces.narrow(axis % tensor.ndim + 1, start // turns, size // turns)
 
+        def seen(start: int, size: int, y: Tensor) -> Tensor:
+            return cut(y, self.output_axis, start, size)
+
         def part(start: int, size: int) -> ModuleSite:
             rows = f"{start // turns}:{(start + size) // turns}"
             period = f" of every {self.shape[0] // turns}" if turns > 1 else ""
@@ -87,7 +91,7 @@ class ModuleSite(Site):
                 name=f"{self.name}[{rows}{period}]",
                 shape=(size, *self.shape[1:]),
                 slots={role: cut(slot, 0, start, size) for role, slot in self.slots.items()},
-                observe=lambda y: cut(y, self.output_axis, start, size),
+                observe=unobserved if self.observe is unobserved else partial(seen, start, size),
                 whole=self,
                 turns=turns,
             )
@@ -168,8 +172,11 @@ def _recurrent_settings(kind: str, nonlinearity: str) -> dict[str, object]:
     }
 
 
+def unobserved(step: Any) -> None:
+    """All the steps of a loop are one layer, whose result is checked where it is read."""
+
+
 def _cell(name: str, module: Any, call: _CallKey, feed: Flow) -> ModuleSite:
-    """All the steps of a cell are one layer, whose result is checked where it is read."""
     kind = next(
         each for each in ("LSTM", "GRU", "RNN") if isinstance(module, getattr(nn, f"{each}Cell"))
     )
@@ -177,7 +184,7 @@ def _cell(name: str, module: Any, call: _CallKey, feed: Flow) -> ModuleSite:
     roles = _RECURRENT_ROLES[: 4 if module.bias else 2]
     slots = {f"{role}_l0": getattr(module, role) for role in roles}
     shape = tuple(module.weight_ih.shape)
-    return ModuleSite(name, kind, shape, feed, settings, module, slots, call, lambda step: None)
+    return ModuleSite(name, kind, shape, feed, settings, module, slots, call, unobserved)
 
 
 def _recurrent(name: str, module: Any, call: _CallKey, feed: Flow) -> Iterator[ModuleSite]:

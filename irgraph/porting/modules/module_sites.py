@@ -12,7 +12,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from irgraph.ir.types import Array
 from irgraph.porting.modules.module_calls import Call, run_module, tensors_in
-from irgraph.porting.modules.module_layers import ModuleSite, is_cell, sites_of
+from irgraph.porting.modules.module_layers import ModuleSite, is_cell, sites_of, unobserved
 from irgraph.porting.modules.sites import Flow
 
 # The IR's names for PyTorch's ops, where they differ and a diagnosis or a mark needs them.
@@ -99,6 +99,7 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self.sites: list[ModuleSite] = []
         self.used: dict[str, torch.Tensor] = {}
+        self._last_cell_call = -1
         self._flows = WeakIdKeyDictionary()
         self._parameters = {id(parameter): name for name, parameter in module.named_parameters()}
         for name, parameter in module.named_parameters():
@@ -113,15 +114,29 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
 
     def on_call(self, call: Call) -> None:
         feeds = [Flow.merged(map(self.flow_of, tensors_in(each))) for each in call.arguments]
-        # A cell that reads its own state takes another step of the same layer.
-        states = Flow.merged(feeds[1:]).sites if is_cell(call.layer) else []
-        sites = [s for s in states if isinstance(s, ModuleSite) and s.module is call.layer]
-        if not sites:
+        if sites := self._earlier_step(call, feeds):
+            for site in sites:
+                site.observe = unobserved
+        else:
             sites = sites_of(call.name, call.layer, (call.number, call.name), feeds)
             self.sites += sites
+        if is_cell(call.layer):
+            self._last_cell_call = call.number
         flow = Flow(frozenset(site for site in sites if site.observe))
         for tensor in tensors_in(call.result):
             self.set_flow(tensor, flow)
+
+    def _earlier_step(self, call: Call, feeds: Sequence[Flow]) -> list[ModuleSite]:
+        """In a loop over a cell, the layer of which this call is just another step.
+
+        A cell then reads its own state. Any other layer reads from where it did a step ago.
+        """
+        if is_cell(call.layer):
+            states = Flow.merged(feeds[1:]).sites
+            return [s for s in states if isinstance(s, ModuleSite) and s.module is call.layer]
+        producers = Flow.merged(feeds).producers
+        before = (site for site in self.sites if site.call[0] < self._last_cell_call)
+        return [s for s in before if s.name == call.name and s.feed.producers == producers]
 
     def __torch_dispatch__(
         self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
