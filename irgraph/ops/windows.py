@@ -147,6 +147,7 @@ class Sliding(Spatial, abstract=True):
     def _output_sizes(self) -> list[Dim]:
         sizes = self.spatial_shape
         if self.pads == "same":
+            self.require(0 not in sizes, "a spatial axis is empty")
             return [dims.ceil_div(n, w.stride) for n, w in zip(sizes, self.windows, strict=True)]
         outputs = list(map(Window.output_size, self.windows, sizes, self.pads_for(sizes)))
         fits = not any(dims.always_at_most(size, 0) for size in outputs)
