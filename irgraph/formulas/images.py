@@ -1,8 +1,8 @@
-"""Resizing, and conversions between colour spaces."""
+"""Resizing, sampling, and conversions between colour spaces."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from irgraph import ops
@@ -48,6 +48,42 @@ def resize(
         centred = coordinates == "half_pixel"
         return emit_tabulated(b, op if centred else replace(op, cubic_a=-0.75, clamp=True))
     return b.emit(op)
+
+
+def sample(
+    b: Builder,
+    images: Value,
+    numbers: Value,
+    rows: Value,
+    columns: Value,
+    blends: bool = True,
+    outside: float = 0,
+) -> Value:
+    """The pixels of NHWC images at fractional positions, which broadcast with the images' numbers.
+
+    They are bilinear blends, or else the nearest. The centres of the corner pixels are the limits.
+    """
+    count, height, width, channels = images.shape
+    pixels = b.reshape(b.cast(images, DType.F32), (count * height * width, channels))
+    first_row = b.mul(b.cast(numbers, DType.I64), height)
+    held_rows, held_columns = (
+        b.minimum(b.maximum(positions, 0), size - 1)
+        for positions, size in ((rows, height), (columns, width))
+    )
+
+    def interpolate(positions: Value, read: Callable[[Value], Value]) -> Value:
+        if not blends:
+            return read(b.cast(b.add(positions, 0.5), DType.I64))
+        below = b.emit(ops.Floor(positions))
+        low, high = (read(b.cast(v, DType.I64)) for v in (below, b.emit(ops.Ceil(positions))))
+        return b.add(low, b.mul(b.sub(high, low), b.expand_dims(b.sub(positions, below), -1)))
+
+    def read_row(row: Value) -> Value:
+        start = b.mul(b.add(first_row, row), width)
+        return interpolate(held_columns, lambda at: b.emit(ops.Gather(pixels, b.add(start, at))))
+
+    inside = b.emit(ops.And(b.equal(held_rows, rows), b.equal(held_columns, columns)))
+    return b.where(b.expand_dims(inside, -1), interpolate(held_rows, read_row), outside)
 
 
 def rgb_to_hsv(b: Builder, images: Value, axis: int = -1) -> Value:

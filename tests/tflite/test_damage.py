@@ -9,6 +9,7 @@ import irgraph
 from tests.support.tflite import Lite
 from tests.tflite import cases, fuzzing
 from tests.tflite.test_files import flex_model, labelled_model, sparse_model
+from tests.tflite.test_mediapipe import face_mesh
 
 SEEDS = (
     *("CONV_2D int8", "TRANSPOSE_CONV 0", "STRIDED_SLICE masks", "LSTM with all", "SVDF"),
@@ -18,7 +19,8 @@ SEEDS = (
 
 
 def test_fuzzing_under_caps(tmp_path):
-    models = [sparse_model(), flex_model(), *(cases.CASES[name].model() for name in SEEDS)]
+    models = [sparse_model(), flex_model(), face_mesh(Lite())]
+    models += (cases.CASES[name].model() for name in SEEDS)
     for index, m in enumerate(models):
         (tmp_path / f"{index}.tflite").write_bytes(m.content())
     labelled_model(tmp_path)

@@ -125,34 +125,6 @@ def test_flex_operators(tmp_path):
     check_targets(m.save(tmp_path), [(m.feeds, [tf.atan(m.feeds[0]).numpy()])])
 
 
-def struct(*fields):
-    return np.int32(fields).tobytes()
-
-
-def test_mediapipes_transposed_convolution(tmp_path):
-    """TFLite's default delegate has this operator."""
-    m = Lite()
-    inputs = m.x(1, 4, 6, 3), m.w(5, 2, 2, 3), m.w(5)
-    m.op(
-        "Convolution2DTransposeBias",
-        *inputs,
-        to=m.tensor(shape=(1, 8, 12, 5)),
-        custom=struct(1, 2, 2),
-    )
-    check_targets(m.save(tmp_path), [(m.feeds, interpreter(m.content(), "AUTO")(m.feeds))])
-
-
-def test_mediapipes_unpooling_puts_each_maximum_back(tmp_path):
-    m, options = Lite(), struct(1, 3, 2, 3, 2, 0, 0, 0, 0, 0)
-    pooled = m.op("MaxPoolingWithArgmax2D", m.x(2, 4, 6, 3), to=["float32"] * 2, custom=options)
-    m.gives(m.op("MaxUnpooling2D", *pooled, custom=options), pooled[1])
-    (x,) = m.feeds
-    cells = x.reshape(2, 2, 2, 2, 3, 3)
-    kept = np.where(cells == cells.max((2, 4), keepdims=True), cells, 0).reshape(x.shape)
-    positions = np.moveaxis(cells, 2, 3).reshape(2, 2, 2, 6, 3).argmax(3)
-    check_targets(m.save(tmp_path), [([x], [kept, np.float32(positions + 0.1)])])
-
-
 def test_random_numbers_have_tflites_distributions(tmp_path):
     m, seeds, count = Lite(), {"Random": {"seed": 1, "seed2": 2}}, 20000
     draws = (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -95,38 +94,20 @@ def crop_and_resize(
     op: TFOp, b: Builder, images: Value, boxes: Value, box_indices: Value, crop_size: Value
 ) -> Value:
     blends = op.choice("method", {"bilinear": True, "nearest": False}, "bilinear")
-    count, height, width, channels = images.shape
-    pixels = b.reshape(b.cast(images, DType.F32), (count * height * width, channels))
     top, left, bottom, right = (b.reshape(v, (v.shape[0], 1, 1)) for v in b.split(boxes, 1, 4))
     crop_height, crop_width = op.sizes(crop_size)
-    rows, rows_inside = _samples(b, top, bottom, height, (crop_height, 1))
-    columns, columns_inside = _samples(b, left, right, width, (crop_width,))
-    first_row = b.mul(b.along(b.cast(box_indices, DType.I64), 0, 3), height)
-
-    def interpolate(positions: Value, read: Callable[[Value], Value]) -> Value:
-        if not blends:
-            return read(b.cast(b.add(positions, 0.5), DType.I64))
-        below = b.emit(ops.Floor(positions))
-        low, high = (read(b.cast(v, DType.I64)) for v in (below, b.emit(ops.Ceil(positions))))
-        return b.add(low, b.mul(b.sub(high, low), b.expand_dims(b.sub(positions, below), -1)))
-
-    def read_row(row: Value) -> Value:
-        start = b.mul(b.add(first_row, row), width)
-        return interpolate(columns, lambda column: b.emit(ops.Gather(pixels, b.add(start, column))))
-
-    inside = b.expand_dims(b.emit(ops.And(rows_inside, columns_inside)), -1)
-    return b.where(inside, interpolate(rows, read_row), op.attribute("extrapolation_value", 0.0))
+    rows = _samples(b, top, bottom, images.shape[1], (crop_height, 1))
+    columns = _samples(b, left, right, images.shape[2], (crop_width,))
+    outside = op.attribute("extrapolation_value", 0.0)
+    return formulas.sample(b, images, b.along(box_indices, 0, 3), rows, columns, blends, outside)
 
 
-def _samples(
-    b: Builder, start: Value, end: Value, size: Dim, shape: tuple[Dim, ...]
-) -> tuple[Value, Value]:
-    """Where a box samples one axis, moved into the image, and whether it was there already."""
+def _samples(b: Builder, start: Value, end: Value, size: Dim, shape: tuple[Dim, ...]) -> Value:
+    """Where a box samples one axis."""
     step = b.div(b.mul(b.sub(end, start), size - 1), dims.maximum(shape[0] - 1, 1))
     numbers = b.reshape(b.cast(b.emit(ops.Range(shape[0])), DType.F32), shape)
     positions = b.add(b.mul(start, size - 1), b.mul(numbers, step))
     if dims.may_equal(shape[0], 1):
         middle = b.mul(b.mul(b.add(start, end), 0.5), size - 1)
         positions = b.where(b.equal(b.sizes(shape[0]), 1), middle, positions)
-    held = b.minimum(b.maximum(positions, 0), size - 1)
-    return held, b.equal(held, positions)
+    return positions

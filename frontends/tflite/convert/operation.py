@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from irgraph import ops
-from irgraph.errors import UnsupportedError
+from irgraph.errors import ModelError, UnsupportedError
 from irgraph.formulas.quantization import round_by_rows
 from irgraph.frontends.common.operands import OperandReader
 from irgraph.frontends.tflite.model.records import Operator
@@ -50,6 +50,15 @@ class LiteOp(OperandReader):
         from flatbuffers import flexbuffers
 
         return flexbuffers.GetRoot(self.operator.custom_options)
+
+    def setting(self, name: str, default: float | None = None) -> Any:
+        """A number among a custom operator's options."""
+        try:
+            return self.flexbuffer().AsMap[name].AsFloat
+        except KeyError:
+            if default is None:
+                raise ModelError(f"the option {name} is missing") from None
+            return default
 
     @property
     def is_hybrid(self) -> bool:

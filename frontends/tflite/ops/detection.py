@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -45,28 +44,28 @@ def non_max_suppression(
 @converts("TFLite_Detection_PostProcess")
 def detections(op: LiteOp, b: Builder, codes: Value, scores: Value, anchors: Value) -> list[Value]:
     """The boxes, classes and scores of one image, filled up with zeros, and their number."""
-    classes, most = int(_option(op, "num_classes")), int(_option(op, "max_detections"))
+    classes, most = int(op.setting("num_classes")), int(op.setting("max_detections"))
     background = scores.shape[-1] - classes
     if background not in (0, 1) or not (classes > 0 and 0 < most <= _MAX_DETECTIONS):
         raise ModelError(f"{classes} classes and {most} detections do not fit {scores.type}")
-    if _option(op, "max_classes_per_detection") != 1:
+    if op.setting("max_classes_per_detection") != 1:
         raise UnsupportedError("max_classes_per_detection must be 1")
     boxes = _decoded(op, b, b.slice(b.squeeze(codes, [0]), 1, stop=4), anchors)
     scores = b.slice(b.squeeze(scores, [0]), 1, background)
     # A score that equals the threshold counts.
-    least = float(np.nextafter(np.float32(_option(op, "nms_score_threshold")), np.float32(-np.inf)))
+    least = float(np.nextafter(np.float32(op.setting("nms_score_threshold")), np.float32(-np.inf)))
 
     def survivors(scores: Value, labels: Value, limit: int) -> Value:
         """A row of box, class, score and 1 for each box that is kept."""
-        iou = _option(op, "nms_iou_threshold")
+        iou = op.setting("nms_iou_threshold")
         kept = b.emit(ops.NonMaxSuppression(boxes, scores, op.new_symbol(), limit, iou, least))
         facts = b.stack([b.emit(ops.Gather(each, kept)) for each in (labels, scores)], 1)
         return b.pad(b.concat([b.emit(ops.Gather(boxes, kept)), facts], 1), {1: (0, 1)}, value=1)
 
-    if _option(op, "use_regular_nms", False):
+    if op.setting("use_regular_nms", False):
         if classes > _MAX_CLASSES:
             raise UnsupportedError(f"use_regular_nms is supported for {_MAX_CLASSES} classes")
-        limit, count = int(_option(op, "detections_per_class", 100)), scores.shape[:1]
+        limit, count = int(op.setting("detections_per_class", 100)), scores.shape[:1]
         each = (survivors(b.index(scores, 1, n), b.full(count, n), limit) for n in range(classes))
         rows = b.concat(list(each), 0)
         ranking = b.pad(b.index(rows, 1, 5), {0: (0, most)}, value=-math.inf)
@@ -82,17 +81,8 @@ def detections(op: LiteOp, b: Builder, codes: Value, scores: Value, anchors: Val
 
 def _decoded(op: LiteOp, b: Builder, codes: Value, anchors: Value) -> Value:
     """Corners, from centres and logarithmic sizes that are relative to the anchors."""
-    scales = b.constant([_option(op, f"{name}_scale") for name in "yxhw"], DType.F32)
+    scales = b.constant([op.setting(f"{name}_scale") for name in "yxhw"], DType.F32)
     (shift, growth), (middle, size) = b.split(b.div(codes, scales), 1, 2), b.split(anchors, 1, 2)
     centre = b.add(b.mul(shift, size), middle)
     half = b.mul(b.mul(b.emit(ops.Exp(growth)), 0.5), size)
     return b.concat([b.sub(centre, half), b.add(centre, half)], 1)
-
-
-def _option(op: LiteOp, name: str, default: float | None = None) -> Any:
-    try:
-        return op.flexbuffer().AsMap[name].AsFloat
-    except KeyError:
-        if default is None:
-            raise ModelError(f"the option {name} is missing") from None
-        return default
