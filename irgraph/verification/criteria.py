@@ -146,7 +146,10 @@ def _is_half(node: Node) -> bool:
 
 
 def _rounds_to_levels(node: Node) -> bool:
-    return isinstance(node.op, ops.Quantize | ops.FakeQuant) and not ops.all_constant(node.op.x)
+    op = node.op
+    if isinstance(op, ops.Cast):  # As in the traced code of a layer that Keras has quantised.
+        return op.x.dtype.is_float and op.dtype is DType.I8
+    return isinstance(op, ops.Quantize | ops.FakeQuant) and not ops.all_constant(op.x)
 
 
 def _passes_through(graph: Graph, output: Value, rounds: Callable[[Node], bool]) -> bool:

@@ -40,7 +40,25 @@ class MergeQuantization(RewritePass):
     """Drop the rounding of numbers that were only moved since they were last rounded."""
 
     def rules(self) -> Iterable[RuleFunction]:
-        return _dequantize_before_moving, _drop_idle_pair
+        return _dequantize_before_moving, _drop_idle_pair, _multiply_levels
+
+
+def _multiply_levels(op: ops.Cast, b: Rewriter) -> Value | None:
+    """Keras multiplies int8 matrices as int32, which targets do slowly or not at all."""
+
+    def real(value: Value, depth: int = _SEARCHED_VALUES) -> Value | None:
+        stored = value.producer(ops.Constant)
+        source = stored.data.formula if stored else value.producer(Op)
+        if isinstance(source, ops.Cast) and source.x.dtype is DType.I8:
+            levels = source.x.producer(ops.Constant)
+            return Grid(1, 0, DType.I8).dequantize(b, b.emit(levels) if levels else source.x)
+        if not (depth > 0 and isinstance(source, ops.Rearrangement | ops.MatMul | ops.Einsum)):
+            return None
+        operands = {each: real(each, depth // len(source.operands) - 1) for each in source.operands}
+        found = {each: twin for each, twin in operands.items() if twin}
+        return b.emit(source.map_operands(found.__getitem__)) if found == operands else None
+
+    return real(op.x) if (op.x.dtype, op.dtype) == (DType.I32, DType.F32) else None
 
 
 def _dequantize_before_moving(op: ops.Dequantize, b: Rewriter) -> Value | None:

@@ -8,6 +8,8 @@ point, from which the levels come back exactly.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +52,8 @@ class RestoreIntegerWeights(Pass):
             if isinstance(node.op, ops.Constant) and _is_quantized(node.op, _LONGEST_FORMULA):
                 self._restore(graph, node, node.op)
                 changed = True
+            elif isinstance(node.op, ops.Constant) and (steps := _unpacking(node.op)):
+                changed |= self._spell_out(graph, node, steps)
             elif changed and isinstance(node.op, ops.Conv | ops.Dense):
                 _round_bias(graph, node, node.op)
         if changed:
@@ -63,6 +67,23 @@ class RestoreIntegerWeights(Pass):
             op = user.op.map_operands(lambda value: restored if value is node.result else value)
             if user.results and self.backend.objection(op) is None:
                 graph.set_op(user, op)
+
+    def _spell_out(self, graph: Graph, node: Node, steps: dict[Tensor, Op]) -> bool:
+        """Leave the unpacking to the runtime, which does it once as it loads the file."""
+        if any(map(self.backend.objection, steps.values())):
+            return False
+        b = Builder(graph, node, node.origin)
+
+        @cache
+        def computed(constant: ops.Constant) -> Value:
+            if (formula := steps.get(constant.data)) is None:
+                return b.emit(constant)
+            operands = map(computed, _operands(formula))
+            return _unfolded(b, formula.map_operands(lambda _: next(operands)))
+
+        assert isinstance(node.op, ops.Constant)
+        graph.replace(node.result, computed(node.op))
+        return True
 
     def _stored(self, b: Builder, constant: ops.Constant) -> Value:
         """The constant from levels: directly, or else by the last step of its formula."""
@@ -90,10 +111,33 @@ def _is_quantized(constant: ops.Constant, depth: int) -> bool:
     formula = constant.data.formula
     if isinstance(formula, ops.Dequantize):
         return formula.x.dtype.bits <= 16
+    if isinstance(formula, ops.Cast):
+        return (formula.x.dtype, formula.dtype) == (DType.I8, DType.F32)
     if depth == 0 or not isinstance(formula, ops.Copying | ops.Mul | ops.Div):
         return False
     weight = max(_operands(formula), key=lambda each: each.data.size)
     return _is_quantized(weight, depth - 1)
+
+
+def _unpacking(constant: ops.Constant) -> dict[Tensor, Op]:
+    """The formulas by which arithmetic makes a weight from int8 levels, if those are much smaller.
+
+    This is how traced code has int4 weights, with a grid for each block.
+    """
+    steps: dict[Tensor, Op] = {}
+    stored: set[Tensor] = set()
+    pending = [constant.data]
+    for data in islice(pending, _LONGEST_FORMULA):
+        if not (data.formula and (data.dtype.is_float or isinstance(data.formula, ops.Gather))):
+            stored.add(data)
+        elif isinstance(data.formula, ops.Elementwise | ops.Copying | ops.Gather | ops.Cast):
+            steps[data] = data.formula
+            pending += (each.data for each in _operands(data.formula))
+        else:
+            return {}
+    has_levels = len(pending) <= _LONGEST_FORMULA and any(x.dtype is DType.I8 for x in stored)
+    size = sum(each.size * each.dtype.bits for each in stored)
+    return steps if has_levels and 2 * size < constant.data.size * constant.data.dtype.bits else {}
 
 
 class _Grids(NamedTuple):
@@ -113,6 +157,8 @@ def _element_grids(constant: ops.Constant) -> _Grids | None:
         shape = [-1 if axis == formula.axis else 1 for axis in range(formula.x.rank)]
         scales, zeros = (each.data.load().reshape(shape) for each in operands[1:])
         return _Grids(scales, zeros, formula.x.dtype)
+    if isinstance(formula, ops.Cast):
+        return _Grids(np.ones((), np.float32), np.zeros((), np.int8), DType.I8)
     if isinstance(formula, ops.Mul | ops.Div):
         weight, factor = operands
         if (grids := _element_grids(weight)) is None:
@@ -177,7 +223,7 @@ def _levels(data: Tensor, scale: NDArray[Any], zero: NDArray[Any], dtype: DType)
 
 def _name(constant: ops.Constant) -> str:
     """The source's name for the levels, if they were only rearranged."""
-    while isinstance(constant.data.formula, ops.Rearrangement | ops.Dequantize):
+    while isinstance(constant.data.formula, ops.Rearrangement | ops.Dequantize | ops.Cast):
         constant = _operands(constant.data.formula)[0]
     return constant.weight
 
