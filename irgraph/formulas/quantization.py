@@ -12,6 +12,7 @@ from irgraph.ir.types import Array, DType
 from irgraph.transform.builder import Builder
 
 _LEAST_STEP = 1e-30
+_FLOAT8_LARGEST, _FLOAT8_EXPONENTS, _FLOAT8_FRACTION_BITS = 448, np.arange(-6, 9), 3
 
 
 def level_count(bits: int, limit: int) -> int:
@@ -46,6 +47,28 @@ def unpack(packed: Array, bits: int) -> Array:
     """The levels in each byte of the last axis, lowest bits first, signed if the bytes are."""
     raised = packed.view(np.uint8)[..., None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
     return np.asarray(raised.view(packed.dtype) >> (8 - bits)).reshape(*packed.shape[:-1], -1)
+
+
+def dequantize_blocks(b: Builder, levels: Value, scale: Value, zeros: Value, size: int) -> Value:
+    """A matrix whose columns are cut into blocks of `size` rows, with a grid for each block."""
+    (rows, columns), count = levels.shape, scale.shape[0]
+    cells = b.reshape(b.pad(levels, {0: (0, count * size - rows)}), (count, size, columns))
+    side_by_side = b.reshape(b.move_axis(cells, 1, 0), (size, -1))
+    real = b.emit(ops.Dequantize(side_by_side, b.reshape(scale, [-1]), b.reshape(zeros, [-1]), 1))
+    real = b.reshape(b.move_axis(b.reshape(real, (size, count, columns)), 0, 1), (-1, columns))
+    return b.narrow(real, 0, 0, rows)
+
+
+def round_to_float8(b: Builder, x: Value) -> Value:
+    """The nearest number of the type e4m3fn, saturated."""
+    x, least = b.emit(ops.Clip(x, -_FLOAT8_LARGEST, _FLOAT8_LARGEST)), _FLOAT8_EXPONENTS[0]
+    # Next to a power of two the logarithm may err, but there the steps of either side agree.
+    logarithm = b.emit(ops.Log(b.maximum(b.emit(ops.Abs(x)), float(2.0**least))))
+    position = b.cast(b.sub(b.div(logarithm, float(np.log(2))), float(least)), DType.I32)
+    position = b.minimum(b.maximum(position, 0), _FLOAT8_EXPONENTS.size - 1)  # Even for NaN.
+    steps = b.constant(2.0 ** (_FLOAT8_EXPONENTS - _FLOAT8_FRACTION_BITS), DType.F32)
+    step = b.emit(ops.Gather(steps, position))
+    return b.mul(b.emit(ops.Round(b.div(x, step))), step)
 
 
 def round_by_rows(b: Builder, x: Value, row_axes: int, symmetric: bool, slack: float = 0) -> Value:

@@ -89,7 +89,7 @@ def test_a_file_of_keras_nlp(bert, tmp_path):
         ({"class_name": "BertTokenizer", "module": "keras_hub", "config": {}}, "exports no layer"),
         ({"class_name": "function", "module": "keras_hub", "config": "upload_preset"}, "no layer"),
         ("keras_hub>upload_preset", "exports no layer"),
-        ({"class_name": "DTypePolicyMap", "module": "keras", "config": {}}, "quantised"),
+        ({"class_name": "DTypePolicyMap", "config": {"policy_map": {"(a+)+": 0}}}, "never run"),
     ],
 )
 def test_a_config_may_name_only_layers_and_models(bert, tmp_path, entry, message):
@@ -172,3 +172,15 @@ def test_bfloat16_shards_compute_in_float32(tmp_path):
 def test_the_warning_names_the_layers_whose_dropout_is_lost(bert):
     with pytest.warns(UserWarning, match="when training=True: .*transformer_layer_0"):
         irgraph.compile(bert[1], "pytorch")
+
+
+@pytest.mark.filterwarnings("ignore:Layer .* does not have a `quantize`")
+@pytest.mark.parametrize(("family", "mode"), [("Bert", "int8"), ("Llama", "int4")])
+def test_a_quantised_backbone_stays_so(family, mode, tmp_path):
+    model = random_model(family, num_layers=1, hidden_dim=128, intermediate_dim=256)
+    float_bytes = 4 * model.count_params()
+    model.quantize(mode)
+    model.save(path := tmp_path / "model.keras")
+    result = irgraph.compile(path, "onnx")
+    assert "Keras" in result.verify(samples_for(model)[0][0]).reference
+    assert result.model.ByteSize() < 0.4 * float_bytes

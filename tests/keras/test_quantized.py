@@ -45,19 +45,63 @@ def test_quantize(name, tmp_path):
     model.save(tmp_path / "model.keras")
     check_targets(tmp_path / "model.keras", samples)
     check_targets(model, samples, without=("caffe2", "pytorch", "onnx"))
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert_close(irgraph.evaluate(irgraph.load(loaded), ids), samples[0][1])
     assert stored_as_levels(irgraph.compile(model, "onnx")) >= 5
 
 
-def test_what_is_not_supported_is_named():
-    x = keras.Input((4, 6))
-    attending = keras.Model(x, layers.MultiHeadAttention(2, 3, name="attention")(x, x))
-    attending.quantize("int8")
-    with pytest.raises(irgraph.UnsupportedError, match=r"attention .*quantised"):
-        irgraph.load(attending)
-    dense = keras.Model(x, layers.Dense(2)(x))
-    dense.quantize("float8")
-    with pytest.raises(irgraph.UnsupportedError, match="quantised to float8"):
-        irgraph.load(dense)
+@pytest.mark.parametrize("name", CONFIGS)
+def test_an_embedding_with_a_kernel_of_its_own(name, tmp_path):
+    keras.utils.set_random_seed(1)
+    ids, x = keras.Input((5,), dtype="int32"), np.arange(10, dtype=np.int32).reshape(2, 5)
+    words = layers.ReversibleEmbedding(11, 7, tie_weights=False)
+    model = keras.Model(ids, words(words(ids), reverse=True))
+    model.quantize(config=CONFIGS[name]())
+    model.save(path := tmp_path / "model.keras")
+    for source in (path, model):
+        assert_close(irgraph.evaluate(irgraph.load(source), x), [np.asarray(model(x))])
+    assert "Keras" in irgraph.compile(path, "onnx").verify([x]).reference
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        CONFIGS["int8"](),
+        CONFIGS["int8 weights only"](),
+        quantizers.Int4QuantizationConfig(block_size=32),
+    ],
+    ids=["int8", "int8 weights only", "int4"],
+)
+def test_attention_stays_quantised(config, tmp_path):
+    keras.utils.set_random_seed(1)
+    x, sample = keras.Input((3, 64)), np.random.default_rng(0).normal(size=(2, 3, 64)).astype("f4")
+    attention = layers.MultiHeadAttention(2, 48, bias_initializer="random_normal", name="attention")
+    model = keras.Model(x, attention(x, x, use_causal_mask=True))
+    model.quantize(config=config)
+    graph = irgraph.load(model)
+    check_targets(graph, [([sample], [np.asarray(model(sample))])])
+    assert irgraph.compile(graph, "onnx").model.ByteSize() < 2 * (4 * 64 * 96)
+    model.save(tmp_path / "model.keras")  # Which Keras cannot load.
+    with pytest.raises(irgraph.UnsupportedError, match=r"attention .*do not record how"):
+        irgraph.load(tmp_path / "model.keras")
+
+
+def test_float8(tmp_path):
+    keras.utils.set_random_seed(1)
+    x, biases = keras.Input((4, 6)), {"bias_initializer": "random_normal"}
+    dense = layers.Dense(5, **biases)
+    mixing = layers.EinsumDense("abc,cde->abde", (None, 3, 2), bias_axes="de", **biases)
+    model = keras.Model(x, [dense(x), mixing(x)])
+    model.quantize("float8")
+    dense.inputs_scale.assign(0.003)
+    dense.kernel_scale.assign(0.07)
+    rng = np.random.default_rng(0)
+    sample = np.float32(rng.normal(size=(5, 4, 6)) * np.logspace(-3, 1, 5)[:, None, None])
+    sample[0, 0] = 0, 1, 1.0625, 1.1875, -2, 2**-10  # Ties go to even.
+    samples = [([sample], list(map(np.asarray, model(sample))))]
+    model.save(tmp_path / "model.keras")
+    check_targets(tmp_path / "model.keras", samples)
+    check_targets(model, samples, without=("caffe2", "pytorch", "onnx"))
 
 
 @pytest.mark.parametrize("name", ["convolutional", "dense"])

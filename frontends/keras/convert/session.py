@@ -157,8 +157,9 @@ class Session:
             is_users_code = converter is None and (
                 spec.is_custom or spec.kind not in REFUSED_LAYERS
             )
+            holds_quantised = spec.live and spec.kind not in _QUANTISABLE and _is_quantised(layer)
             if spec.kind not in _TRACED_IF_REFUSED and not (
-                is_users_code or _holds_users_cell(spec)
+                is_users_code or holds_quantised or _holds_users_cell(spec)
             ):
                 raise
             traced = self._trace(layer, args, kwargs)
@@ -170,7 +171,10 @@ class Session:
         self, converter: Converter, layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
         if converter.is_built_in and _is_quantised(layer) and layer.kind not in _QUANTISABLE:
-            raise UnsupportedError("it is quantised; compile the model as it was before quantize()")
+            raise UnsupportedError(
+                "the layers inside it are quantised, and Keras's files do not record how; "
+                "give irgraph.compile the model itself after quantize(), or its export()"
+            )
         if converter.autocast and layer.policy is not None and layer.dtype.is_float:
             args, kwargs = substitute((args, kwargs), Value, lambda x: self._autocast(layer, x))
         layer.config.ignore(*converter.ignore)

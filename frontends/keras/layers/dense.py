@@ -26,9 +26,9 @@ def _affine(b: Builder, x: Value, kernel: Value, bias: Value | None = None) -> V
 def dense(layer: Layer, x: Value) -> Value:
     units = layer.config["units"]
     if quantized.mode_of(layer):
-        weights = quantized.projection(layer, (x.shape[-1], units), [1], layer.config["use_bias"])
-        x = quantized.rounded_input(layer, x, [x.rank - 1])
-        return layer.activation()(layer.b, _affine(layer.b, x, *weights))
+        shape, has_bias = (x.shape[-1], units), layer.config["use_bias"]
+        operands = quantized.operands(layer, x, [x.rank - 1], shape, [1], has_bias)
+        return layer.activation()(layer.b, _affine(layer.b, *operands))
     kernel = layer.weight("kernel", (x.shape[-1], units))
     return layer.activation()(layer.b, _affine(layer.b, x, kernel, optional_bias(layer, units)))
 
@@ -79,10 +79,12 @@ def einsum_dense(layer: Layer, x: Value) -> Value:
     return layer.activation()(b, y)
 
 
-def _table(layer: Layer) -> Value:
+def _tables(layer: Layer, is_tied: bool = True) -> tuple[Value, Value | None]:
+    """The table, and the kernel that leads back from its rows unless that is its transpose."""
     if quantized.mode_of(layer):
-        return quantized.table(layer)
-    return layer.weight("embeddings", (layer.config["input_dim"], layer.config["output_dim"]))
+        return quantized.tables(layer, is_tied)
+    table = layer.weight("embeddings", (layer.config["input_dim"], layer.config["output_dim"]))
+    return table, None if is_tied else layer.weight("reverse_embeddings")
 
 
 def _look_up(layer: Layer, table: Value, ids: Value) -> Value:
@@ -93,16 +95,14 @@ def _look_up(layer: Layer, table: Value, ids: Value) -> Value:
 
 @keras_layer("Embedding", autocast=False, ignore=["input_length", "sparse"])
 def embedding(layer: Layer, ids: Value) -> Value:
-    return _look_up(layer, _table(layer), ids)
+    return _look_up(layer, _tables(layer)[0], ids)
 
 
 @keras_layer("ReversibleEmbedding", autocast=False)
 def reversible_embedding(layer: Layer, x: Value, reverse: bool = False) -> Value:
-    b, config, table = layer.b, layer.config, _table(layer)
-    tied, mode = config.get("tie_weights", True), quantized.mode_of(layer)
-    if mode and not tied:
-        raise UnsupportedError("once it is quantised, its weights must be tied")
-    kernel = b.transpose(table, (1, 0)) if tied else layer.weight("reverse_embeddings")
+    b, config, mode = layer.b, layer.config, quantized.mode_of(layer)
+    table, kernel = _tables(layer, config.get("tie_weights", True))
+    kernel = kernel or b.transpose(table, (1, 0))
     dtype, cap = config.get("reverse_dtype"), config.get("logit_soft_cap")
     if not reverse:
         return _look_up(layer, table, x)

@@ -1,14 +1,15 @@
-"""The weights of layers after Keras 3's `quantize("int8")` or `quantize("int4")`."""
+"""The weights and inputs of layers after Keras 3's `quantize`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from irgraph import ops
 from irgraph.errors import ModelError, UnsupportedError
-from irgraph.formulas.quantization import round_by_rows, unpack
+from irgraph.formulas.quantization import dequantize_blocks, round_by_rows, round_to_float8, unpack
 from irgraph.frontends.keras.convert.converters import Layer
 from irgraph.ir import dims
 from irgraph.ir.axes import invert
@@ -21,14 +22,41 @@ _EPSILON = 1e-7
 
 
 def mode_of(layer: Layer) -> str:
-    """Either "int8" or "int4", or nothing for a layer of floats."""
+    """Either "int8", "float8" or "int4", or nothing for a layer of floats."""
     layer.config.ignore("lora_rank", "lora_alpha", "quantization_config")
     mode = (layer.policy or "").rpartition("_from_")[0].partition("/")[0]
-    if mode not in ("", "int8", "int4"):
-        raise UnsupportedError(f"it is quantised to {mode}; only int8 and int4 are supported")
+    if mode not in ("", "int8", "int4", "float8"):
+        raise UnsupportedError(f"it is quantised to {mode}; int8, int4 and float8 are supported")
     if mode and layer.spec.live and layer.config.get("lora_rank"):
         raise UnsupportedError("it is quantised and has LoRA factors; save it to a file first")
     return mode
+
+
+def operands(
+    layer: Layer,
+    x: Value,
+    summed: Sequence[int],
+    shape: Sequence[Dim],
+    columns: Sequence[int],
+    has_bias: bool,
+) -> tuple[Value, Value, Value | None]:
+    """The input, the kernel and the bias of a product over the axes `summed` of x.
+
+    `shape` is the kernel's, and `columns` are its axes that remain, in their new order.
+    """
+    if mode_of(layer) != "float8":
+        return rounded_input(layer, x, summed), *_projection(layer, shape, columns, has_bias)
+    if layer.policy != "float8_from_float32":
+        raise UnsupportedError("float8 is supported in a layer that otherwise computes in float32")
+    b, kernel = layer.b, layer.weight("kernel", shape)
+    bias = b.cast(b.cast(layer.weight("bias"), DType.BF16), DType.F32) if has_bias else None
+    roles = ("inputs", "kernel", "outputs_grad")
+    scales = [layer.weights(f"{role}_scale", f"{role}_amax_history")[0] for role in roles]
+    x, kernel = (
+        b.mul(round_to_float8(b, b.div(b.cast(each, DType.F32), scale)), scale)
+        for each, scale in zip((x, kernel), scales, strict=False)
+    )
+    return x, kernel, bias
 
 
 def rounded_input(layer: Layer, x: Value, summed: Sequence[int]) -> Value:
@@ -55,67 +83,85 @@ def rounded_input(layer: Layer, x: Value, summed: Sequence[int]) -> Value:
     return b.cast(b.transpose(rounded, invert(perm)), layer.dtype)
 
 
-def projection(
+def _projection(
     layer: Layer, shape: Sequence[Dim], columns: Sequence[int], has_bias: bool
 ) -> tuple[Value, Value | None]:
-    """The kernel and the bias. `columns` are the kernel's axes that remain, in their new order."""
-    b = layer.b
-    # A live layer lists its bias first, since `quantize` has made the kernel anew.
-    bias = layer.weight("bias") if has_bias and layer.spec.live else None
-    stored = layer.weight("kernel")
-    bias = layer.weight("bias") if has_bias and not bias else bias
+    b, stored = layer.b, layer.weight("kernel")
+    bias = layer.weight("bias") if has_bias else None
     width = dims.product(shape[axis] for axis in columns)
+    rows = dims.product(shape) // width
+    grid = _Grid.read(layer, "kernel", rows)
     if mode_of(layer) == "int4":
-        levels = _unpacked(layer, stored, dims.product(shape) // width, width)
-        return b.reshape(_real(layer, levels, "kernel"), shape), bias
+        return b.reshape(grid.real(layer, _unpacked(layer, stored, rows, width)), shape), bias
     perm = (*(axis for axis in range(len(shape)) if axis not in columns), *columns)
     levels = b.transpose(stored, perm)
-    kernel = _real(layer, b.reshape(levels, (-1, width)), "kernel")
+    kernel = grid.real(layer, b.reshape(levels, (-1, width)))
     return b.transpose(b.reshape(kernel, levels.shape), invert(perm)), bias
 
 
-def table(layer: Layer) -> Value:
+def tables(layer: Layer, is_tied: bool = True) -> tuple[Value, Value]:
+    """The table of an embedding, and the kernel that leads back from its rows."""
     b, count, size = layer.b, layer.config["input_dim"], layer.config["output_dim"]
-    levels = layer.weight("embeddings", (count, None))
-    levels = _unpacked(layer, levels, count, size) if mode_of(layer) == "int4" else levels
-    return b.transpose(_real(layer, b.transpose(levels, (1, 0)), "embeddings"), (1, 0))
+
+    def kernel(stored: Value, grid: _Grid) -> Value:
+        levels = _unpacked(layer, stored, count, size) if mode_of(layer) == "int4" else stored
+        return grid.real(layer, b.transpose(levels, (1, 0)))
+
+    stored = layer.weight("embeddings", (count, None))
+    grid = _Grid.read(layer, "embeddings", size)
+    forward = back = kernel(stored, grid)
+    if not is_tied:
+        stored = b.transpose(layer.weight("reverse_embeddings", (None, count)), (1, 0))
+        back = kernel(stored, _Grid.read(layer, "reverse_embeddings", size, grid.block))
+    return b.transpose(forward, (1, 0)), back
 
 
 def _unpacked(layer: Layer, stored: Value, rows: Dim, columns: Dim) -> Value:
-    pairs = ops.constant_tensor(stored)
-    if not (pairs and isinstance(columns, int) and pairs.shape == (rows, (columns + 1) // 2)):
+    constant = stored.producer(ops.Constant)
+    if not (constant and isinstance(columns, int) and stored.shape == (rows, (columns + 1) // 2)):
         raise UnsupportedError("its int4 weights are packed in the way of an earlier Keras")
+    pairs = constant.data
     levels = Tensor(
         DType.I8, (pairs.shape[0], columns), lambda: unpack(pairs.load(), 4)[:, :columns]
     )
-    return layer.b.constant(levels, weight=layer.session.weight_names[pairs])
+    return layer.b.constant(levels, weight=constant.weight)
 
 
-def _real(layer: Layer, levels: Value, role: str) -> Value:
+class _Grid(NamedTuple):
     """Each column is divided by a scale, or else each block of a column has a factor and a zero."""
-    b, (rows, columns) = layer.b, levels.shape
-    scale = b.cast(layer.weight(f"{role}_scale", cast=False), DType.F32)
-    if mode_of(layer) == "int8" or scale.rank == 1:
-        steps, zeros = b.div(1, b.reshape(scale, [columns])), b.full([columns], 0, DType.I8)
-        return b.cast(b.emit(ops.Dequantize(levels, steps, zeros, 1)), layer.dtype)
-    zeros, blocks = layer.weight(f"{role}_zero"), layer.weight("g_idx", [rows], cast=False)
-    if role == "embeddings":
-        scale, zeros = (b.transpose(each, (1, 0)) for each in (scale, zeros))
-    numbers = np.asarray(ops.constant_array(blocks))
-    count, size = scale.shape[0], max(int(np.count_nonzero(numbers == 0)), 1)
-    if not np.array_equal(numbers, np.arange(numbers.size) // size):
-        raise ModelError("the blocks of its int4 weights are not in order")
-    cells = b.reshape(b.pad(levels, {0: (0, count * size - rows)}), (count, size, columns))
-    side_by_side = b.reshape(b.move_axis(cells, 1, 0), (size, -1))
-    real = b.emit(ops.Dequantize(side_by_side, b.reshape(scale, [-1]), b.reshape(zeros, [-1]), 1))
-    real = b.reshape(b.move_axis(b.reshape(real, (size, count, columns)), 0, 1), (-1, columns))
-    return b.cast(b.narrow(real, 0, 0, rows), layer.dtype)
+
+    scale: Value
+    zeros: Value | None = None
+    block: int = 0
+
+    @classmethod
+    def read(cls, layer: Layer, role: str, rows: Dim, block: int = 0) -> _Grid:
+        b = layer.b
+        scale = b.cast(layer.weight(f"{role}_scale", cast=False), DType.F32)
+        if mode_of(layer) == "int8" or scale.rank == 1:
+            return cls(scale)
+        zeros = b.cast(layer.weight(f"{role}_zero", cast=False), DType.I8)
+        if role == "embeddings":
+            scale, zeros = (b.transpose(each, (1, 0)) for each in (scale, zeros))
+        if not block:
+            numbers = np.asarray(ops.constant_array(layer.weight("g_idx", [rows], cast=False)))
+            block = max(int(np.count_nonzero(numbers == 0)), 1)
+            if not np.array_equal(numbers, np.arange(numbers.size) // block):
+                raise ModelError("the blocks of its int4 weights are not in order")
+        return cls(scale, zeros, block)
+
+    def real(self, layer: Layer, levels: Value) -> Value:
+        b, columns, (scale, zeros, block) = layer.b, levels.shape[1], self
+        if zeros is None:
+            steps, zeros = b.div(1, b.reshape(scale, [columns])), b.full([columns], 0, DType.I8)
+            return b.cast(b.emit(ops.Dequantize(levels, steps, zeros, 1)), layer.dtype)
+        return b.cast(dequantize_blocks(b, levels, scale, zeros, block), layer.dtype)
 
 
 def einsum_operands(layer: Layer, x: Value) -> tuple[Value, Value, Value | None]:
     """The input, the kernel and the bias of an EinsumDense."""
-    operands, _, output = layer.config["equation"].replace(" ", "").partition("->")
-    data, kernel = operands.split(",")
+    factors, _, output = layer.config["equation"].replace(" ", "").partition("->")
+    data, kernel = factors.split(",")
     data = data.replace("...", "." * (x.rank - len(data.replace("...", ""))))
     given = layer.config["output_shape"]
     given = list(given) if isinstance(given, list | tuple) else [given]
@@ -124,5 +170,4 @@ def einsum_operands(layer: Layer, x: Value) -> tuple[Value, Value, Value | None]
     columns = [kernel.index(label) for label in output if label in kernel]
     summed = [axis for axis, label in enumerate(data) if label != "." and label not in output]
     shape = [sizes[label] for label in kernel]
-    weights = projection(layer, shape, columns, bool(layer.config.get("bias_axes")))
-    return rounded_input(layer, x, summed), *weights
+    return operands(layer, x, summed, shape, columns, bool(layer.config.get("bias_axes")))

@@ -91,8 +91,6 @@ def _identity(entry: dict[str, Any], supplied: Mapping[str, Any]) -> dict[str, s
         }
     if kind in supplied:
         return {"registered_name": kind}
-    if kind == "DTypePolicyMap" or kind.startswith("Quantized"):
-        raise UnsupportedError("it is quantised; compile the model as it was before quantize()")
     if not is_harmless(import_framework("keras"), entry, supplied):
         raise UnsupportedError(
             f"its config names {kind}, which is not Keras's or KerasHub's, or holds code; "

@@ -27,6 +27,13 @@ from irgraph.ir.types import DType
 
 _LOOKUPS = ("IntegerLookup", "StringLookup", "TextVectorization")
 
+# As files have them. The order of a live layer's weights depends on whether it was loaded.
+_QUANTISED_ORDER = (
+    *("_kernel", "bias", "kernel_scale", "kernel_zero"),
+    *("_embeddings", "embeddings_scale", "embeddings_zero", "g_idx"),
+    *("reverse_embeddings", "reverse_embeddings_scale", "reverse_embeddings_zero"),
+)
+
 # The attribute that holds an inner layer, where it is not named like the config key.
 _ATTRIBUTES = {("Bidirectional", "layer"): "forward_layer"}
 
@@ -110,6 +117,9 @@ class _Reader:
                     f"{layer.name} cannot give its config: {error}; mend its get_config"
                 ) from error
             config = {"dtype": layer.dtype_policy.name}
+        if isinstance(policies := getattr(layer, "dtype_policy", None), Mapping):
+            # All layers of a quantised KerasHub model share one map.
+            config["dtype"] = self._keras.dtype_policies.serialize(policies[layer.path or ""])
         if spec.kind in ("Attention", "AdditiveAttention") and getattr(layer, "causal", False):
             config["causal"] = True
         if spec.kind in _LOOKUPS:
@@ -126,6 +136,9 @@ class _Reader:
             return [Tensor.of(self._array(lookup.idf_weights_const))] if scaled else []
         inner = {id(weight) for child in spec.children for weight in child.live.weights}
         own = [weight for weight in getattr(layer, "weights", ()) if id(weight) not in inner]
+        if getattr(layer, "quantization_mode", None) in ("int8", "int4") and not spec.is_custom:
+            ranks = {id(getattr(layer, name, None)): at for at, name in enumerate(_QUANTISED_ORDER)}
+            own.sort(key=lambda weight: ranks.get(id(weight), len(_QUANTISED_ORDER)))
         merged = {} if spec.is_custom or not own else self._merged_with_lora(layer)
         tensors = [
             t for w in own for t in (merged[id(w)] if id(w) in merged else [self._snapshot(w)])

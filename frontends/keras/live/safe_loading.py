@@ -31,10 +31,13 @@ _CONTAINERS = frozenset(
     {"Functional", "Model", "Sequential", "DTypePolicy", "FloatDTypePolicy", "Policy"}
     | {"TensorShape", "__ellipsis__", "__keras_tensor__", "__numpy__", "__slice__"}
     | {"__tensor__", "__tuple__"}
+    | {"QuantizedDTypePolicy", "QuantizedFloat8DTypePolicy", "Int4DTypePolicy", "AbsMaxQuantizer"}
+    | {"Int8QuantizationConfig", "Int4QuantizationConfig", "Float8QuantizationConfig"}
 )
 _RUNS_CODE = frozenset(
     {"Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
 )
+_LAYER_PATH = re.compile(r"[\w./-]+")
 _OP_LAYERS = ("TFOpLambda", "SlicingOpLambda")
 _PURE_FUNCTION = re.compile(
     r"(compat\.v1\.)?((__operators__|image|linalg|math|nn|signal)\.\w+|broadcast_to|cast"
@@ -129,6 +132,9 @@ def is_harmless(keras: Any, item: dict[str, Any], custom: Mapping[str, Any]) -> 
         return False
     if kind == "function":
         return not name.startswith("_") and name in dir(keras.activations)
+    if kind == "DTypePolicyMap":  # Keras takes its keys for regular expressions.
+        paths = dict(item.get("config") or {}).get("policy_map") or ()
+        return all(_LAYER_PATH.fullmatch(str(path)) for path in paths)
     if kind in _OP_LAYERS:
         return _PURE_FUNCTION.fullmatch(item["config"]["function"]) is not None
     if module.startswith("keras.src.ops."):
