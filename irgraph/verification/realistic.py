@@ -10,7 +10,7 @@ from irgraph import ops
 from irgraph.ir.graph import Graph, Value
 from irgraph.ir.op import Env, Op
 from irgraph.ir.types import Array, DType
-from irgraph.verification.samples import index_limit, sizes_of
+from irgraph.verification.samples import index_limit, integer_keys, readers, sizes_of
 
 
 def scaled_inputs(graph: Graph, sample: Sequence[Array], seed: int) -> list[Array] | None:
@@ -22,13 +22,17 @@ def scaled_inputs(graph: Graph, sample: Sequence[Array], seed: int) -> list[Arra
     known: dict[Value, tuple[Array, ...]] = {}
     for value, array, start in zip(graph.inputs, sample, ends, strict=False):
         is_measure = value.dtype.is_number and value.dtype is not DType.U8
-        if is_measure and index_limit(value, sizes) is None:
+        if is_measure and not integer_keys(value).size and index_limit(value, sizes) is None:
             index = start + np.arange(array.size).reshape(array.shape)
             known[value] = index, np.ones(array.shape), np.zeros(array.shape)
     with np.errstate(all="ignore"):
         for node in graph:
-            if any(map(known.get, node.op.operands)) and (parts := _follow(node.op, known, sizes)):
-                known[node.result] = index, scale, offset = parts
+            if not any(map(known.get, node.op.operands)):
+                continue
+            if followed := _follow(node.op, known, sizes):
+                known[node.result] = followed
+            if parts := followed or _among_thresholds(node.op, known):
+                index, scale, offset = parts
                 usable = np.isfinite(offset / scale) & np.isfinite(scale)
                 mean[index[usable]] = -offset[usable] / scale[usable]
                 deviation[index[usable]] = 1 / np.abs(scale[usable])
@@ -59,6 +63,8 @@ def _follow(
         return None if isinstance(op, ops.Pad) else tuple(np.asarray(op.evaluate(e)) for e in envs)
     if isinstance(op, ops.Cast):
         return known[op.x] if op.dtype.is_float else None
+    if isinstance(op, ops.Where) and len(data) == 1 and data[0].shape == op.infer().shape:
+        return known[data[0]]  # A mask blanks some elements.
     is_affine = isinstance(op, ops.Add | ops.Sub | ops.Mul) or (
         isinstance(op, ops.Div | ops.ScaleBias | ops.BatchNorm) and op.x in known
     )
@@ -76,6 +82,16 @@ def _follow(
     return tuple(np.broadcast_arrays(index, scale * (one - zero), shifted))
 
 
+def _among_thresholds(op: Op, known: dict[Value, tuple[Array, ...]]) -> tuple[Array, ...] | None:
+    """The same for the standard score of a value that is sorted into buckets."""
+    if not isinstance(op, ops.Less) or op.x not in known or op.x.shape[-1:] != (1,):
+        return None
+    if (bounds := ops.constant_array(op.y)) is None or bounds.ndim != 1 or bounds.size < 2:
+        return None
+    index, scale, offset = known[op.x]
+    return index, scale / bounds.std(), (offset - bounds.mean()) / bounds.std()
+
+
 def padded_inputs(graph: Graph, sample: Sequence[Array]) -> list[Array] | None:
     """Sequences padded at the end, at the start and not at all; None if nothing is masked."""
     blanks = [_padding_value(value) if value.rank > 1 else None for value in graph.inputs]
@@ -88,14 +104,20 @@ def padded_inputs(graph: Graph, sample: Sequence[Array]) -> list[Array] | None:
 
 
 def _padding_value(value: Value) -> float | None:
-    """The number that the model compares an input with."""
-    pending = [value]
-    for current in pending:
-        for node in current.users:
-            if isinstance(node.op, ops.Movement | ops.Cast) and node.result not in pending:
-                pending.append(node.result)
-            elif isinstance(node.op, ops.Equal):
-                blank = ops.constant_scalar(node.op.y if node.op.x is current else node.op.x)
-                if blank is not None and np.array(blank).astype(value.dtype.numpy) == blank:
-                    return blank
-    return None
+    """The number that the model compares an input with, or 0 if the input itself is a mask."""
+    compared = (
+        ops.constant_scalar(op.y if op.x is x else op.x)
+        for op, x in readers(value)
+        if isinstance(op, ops.Equal)
+    )
+    for blank in compared:
+        if blank is not None and np.array(blank).astype(value.dtype.numpy) == blank:
+            return blank
+    is_mask = value.dtype is DType.BOOL or any(_tests_for_zero(*pair) for pair in readers(value))
+    return 0 if value.dtype is not DType.STRING and (is_mask or 0 in integer_keys(value)) else None
+
+
+def _tests_for_zero(op: Op, x: Value) -> bool:
+    if isinstance(op, ops.Less):
+        return x.dtype.is_integer and ops.constant_scalar(op.x) == 0
+    return isinstance(op, ops.Cast) and op.dtype is DType.BOOL

@@ -11,7 +11,7 @@ from irgraph import ops
 from irgraph.errors import IRError, RunError
 from irgraph.ir import dims
 from irgraph.ir.graph import Graph, Node, Value
-from irgraph.ir.op import Env
+from irgraph.ir.op import Env, Op
 from irgraph.ir.types import Array, DType
 from irgraph.ops.regions import Nesting
 from irgraph.transform.specialising import is_batch, specialise
@@ -22,6 +22,7 @@ _CANDIDATE_SIZES = (13, 18, 37, 46, 32, 64, 96, 128, 192, 256, 384, 512, 1024, 4
 _SMALL_SIZES = (8, 6, 4, 3, 2, 1)
 _BATCHES = (2, 3)
 _INTEGER_RANGE = 10
+_KNOWN_SHARE = 0.75
 _ODD_WORDS = ("The", "it's", "Émile,", "x-ray!")
 
 
@@ -67,7 +68,10 @@ def _random_array(
 ) -> Array:
     dtype = value.dtype
     data: Array
-    if (limit := index_limit(value, sizes)) is not None:
+    if dtype.is_number and (keys := integer_keys(value)).size:
+        unknown = rng.integers(0, _INTEGER_RANGE, shape)
+        data = np.where(rng.random(shape) < _KNOWN_SHARE, rng.choice(keys, shape), unknown)
+    elif (limit := index_limit(value, sizes)) is not None:
         largest = np.iinfo(dtype.numpy).max if dtype.is_integer else limit
         data = rng.integers(0, min(limit, largest + 1), shape)
     elif dtype is DType.STRING:
@@ -98,6 +102,23 @@ def _random_texts(graph: Graph, shape: tuple[int, ...], rng: np.random.Generator
     splits = any(isinstance(op, ops.SplitStrings) for op in found)
     lengths = rng.integers(1, 8 if splits else 2, shape)
     return np.reshape([" ".join(rng.choice(words, n)) for n in lengths.flat], shape)
+
+
+def readers(value: Value) -> Iterator[tuple[Op, Value]]:
+    """The ops that read the value or a moved or cast copy of it, each with what it reads."""
+    pending = [value]
+    for current in pending:
+        for node in current.users:
+            if isinstance(node.op, ops.Movement | ops.Cast) and node.result not in pending:
+                pending.append(node.result)
+            yield node.op, current
+
+
+def integer_keys(value: Value) -> Array:
+    """The numbers that the model's tables know, of those that look the input up."""
+    tables = (ops.constant_array(op.keys) for op, _ in readers(value) if isinstance(op, ops.Lookup))
+    known = [keys for keys in tables if keys is not None and keys.dtype.kind in "iu"]
+    return np.concatenate([np.zeros(0, np.int64), *known], dtype=np.int64, casting="unsafe")
 
 
 def index_limit(value: Value, sizes: Mapping[str, int]) -> int | None:

@@ -119,6 +119,38 @@ def test_inputs_follow_the_models_statistics():
     )
 
 
+def test_statistics_behind_a_mask_and_the_bounds_of_buckets():
+    graph = parse("""graph(%x: f32[4000,1], %year: f32[4000,1]) {
+      %zero = constant(0.0) %blank = equal(%x, %zero) %kept = where(%blank, %zero, %x)
+      %mean = constant(500.0) %y = sub(%kept, %mean)
+      %bounds: f32[2] = constant([1980,2000]) %early = less(%year, %bounds) return %y, %early }""")
+    x, year = scaled_inputs(graph, seeded_samples(graph, 0)[0], 0)
+    np.testing.assert_allclose([x.mean(), year.mean(), year.std()], [500, 1990, 10], 0.05)
+
+
+LOOKED_UP = "%keys: i32[3] = constant([0,1001,2002]) %y = lookup(%x, %keys)"
+
+
+def test_a_table_is_given_its_keys_and_others():
+    graph = parse(f"graph(%x: i32[n,50]) {{ {LOOKED_UP} return %y }}")
+    assert set(irgraph.evaluate(graph, *seeded_samples(graph, 0)[0])[0].flat) == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text"),
+    [
+        ("bool", "%y = not(%x)"),
+        ("i32", "%y = cast(%x, dtype=bool)"),
+        ("i32", "%zero: i32[] = constant(0) %y = less(%zero, %x)"),
+        ("i32", LOOKED_UP),
+    ],
+)
+def test_each_way_to_write_a_mask_gets_padding(dtype, text):
+    graph = parse(f"graph(%x: {dtype}[n,40]) {{ {text} return %y }}")
+    [x] = padded_inputs(graph, seeded_samples(graph, 0)[0])
+    assert (x[0, :20].any(), x[0, 20:].any()) == (True, False)
+
+
 def test_padding_is_at_both_ends():
     graph = parse(MASKED)
     [x] = padded_inputs(graph, seeded_samples(graph, 0)[1])
