@@ -86,7 +86,7 @@ def test_place_cause_and_next_step(tmp_path, attempt, cause, next_step):
     [
         object(),
         [b"SAME"],
-        {"class_name": "Mine"},
+        {"class_name": "M"},
         {"a": [np.float32(1)]},
         np.ones(2),
         KeyError("a"),

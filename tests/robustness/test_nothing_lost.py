@@ -57,9 +57,10 @@ def test_shards_that_are_links_into_a_cache(tmp_path, sharded):
     (snapshot := tmp_path / "snapshot").mkdir()
     for number, path in enumerate(list(tmp_path.glob("*.weights.*"))):
         (snapshot / path.name).symlink_to(path.rename(tmp_path / "blobs" / str(number)))
-    graph = irgraph.load(tmp_path / "m.json", weights=snapshot / "m.weights.json")
+    result = irgraph.compile(tmp_path / "m.json", "onnx", weights=snapshot / "m.weights.json")
     x = np.ones((2, 40), "f")
-    assert_close(irgraph.evaluate(graph, x), [np.asarray(sharded(x))])
+    assert_close(result.run(x), [np.asarray(sharded(x))])
+    assert result.verify().reference.startswith("Keras")
 
 
 def test_control_characters_from_python(tmp_path):

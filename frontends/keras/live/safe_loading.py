@@ -13,6 +13,8 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Mapping
+from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ import h5py
 
 from irgraph.errors import RunError
 from irgraph.frontends.keras.files import CONFIG_NAME, file_kind
-from irgraph.frontends.keras.files.archives import open_archive
+from irgraph.frontends.keras.files.archives import Folder, open_archive
 from irgraph.frontends.keras.model.trees import dicts_in
 from irgraph.options import LoadOptions
 
@@ -67,6 +69,8 @@ def _checked_copy(path: Path, stem: Path) -> tuple[Path, Any]:
     kind = file_kind(path)
     if kind == "json":
         config = _parse(path.read_bytes())
+        if "weight_map" in config:
+            return _checked_shards(config, Folder(path), stem), None
         return stem.with_suffix(".json"), _parse(config) if isinstance(config, str) else config
     copy = stem.with_suffix(".h5")
     if kind == "hdf5":
@@ -92,6 +96,28 @@ def _checked_copy(path: Path, stem: Path) -> tuple[Path, Any]:
             packed.writestr("metadata.json", bytes(data["metadata.json"]))
             packed.write(copy, _WEIGHTS_NAME)
     return stem.with_suffix(".keras"), config
+
+
+def _checked_shards(shard_map: dict[str, Any], folder: Folder, stem: Path) -> Path:
+    """A copy of the map, which names only the copies of the shards beside it."""
+
+    @cache
+    def copied(name: str) -> str:
+        if (shard := folder.find(name)) is None:
+            raise RunError(f"the shard {name} is missing")
+        copy = stem.with_name(f"{stem.name}_{next(numbers):05}.weights.h5")
+        copy.write_bytes(shard.view())
+        with h5py.File(copy, "r") as file:
+            _check_hdf5(file)
+        return copy.name
+
+    numbers = count()
+    renamed = {
+        key: copied(entry) if isinstance(entry, str) else list(map(copied, entry))
+        for key, entry in shard_map["weight_map"].items()
+    }
+    (path := stem.with_suffix(".weights.json")).write_text(json.dumps({"weight_map": renamed}))
+    return path
 
 
 def _parse(text: str | bytes) -> Any:
