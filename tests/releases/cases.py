@@ -113,6 +113,7 @@ EDGES = [
         L.CenterCrop(9, 5)(pixels); L.UpSampling2D(interpolation='bilinear')(pixels)
         L.CategoryEncoding(5, 'one_hot')(column); L.CategoryEncoding(5, 'multi_hot')(column)
         L.IntegerLookup(vocabulary=[3, 1], output_mode='one_hot')(column)
+        L.Embedding(3, 2)(ids); L.Embedding(3, 2, mask_zero=True)(column)
         L.RandomFlip()(f); L.RandomZoom(0.2)(pixels); L.RandomContrast(0.2)(f)
         L.RandomBrightness(0.2)(f); L.RandomRotation(0.2)(f); L.RandomTranslation(0.2, 0.2)(f)
         L.Equalization()(pixels); L.Solarization()(f); L.RandomGrayscale()(f)

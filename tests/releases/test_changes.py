@@ -12,7 +12,7 @@ import irgraph
 from irgraph.frontends.keras.model import releases
 from irgraph.frontends.keras.model.releases import Change, Dialect
 from tests.support.keras_models import predict, randomize
-from tests.support.numerics import assert_close
+from tests.support.numerics import assert_close, check_targets
 
 PAGE = Path(__file__).parents[2] / "docs" / "keras-releases.md"
 MARK = "<!-- Made by: python -m tests.releases.test_changes -->"
@@ -98,6 +98,21 @@ def test_a_bias_along_the_wrong_axis(tmp_path):
     for version in ("3.6.0", "3.16.0"):
         graph = irgraph.load(stating(version, model, tmp_path))
         assert_close(irgraph.evaluate(graph, PADDED), [right])
+
+
+def test_early_releases_clip_an_index(tmp_path):
+    ids, table = keras.Input([4], dtype="int32"), L.Embedding(3, 2)
+    model = keras.Model(ids, [table(ids), keras.ops.take(ids, [-1, 1], 1)])
+    x = np.int32([[-1, 1, 2, 7], [3, 0, -5, 1]])
+    expected = [table.embeddings.numpy()[x.clip(0, 2)], x[:, :2]]
+    check_targets(stating("3.2.1", model, tmp_path), [([x], expected)])
+
+
+def test_attention_that_squares_its_scores_is_refused(tmp_path):
+    x = keras.Input([3, 2, 4])
+    model = keras.Model(x, keras.ops.dot_product_attention(x, x, x))
+    with pytest.raises(irgraph.UnsupportedError, match="squares the scores"):
+        irgraph.load(stating("3.6.0", model, tmp_path))
 
 
 def test_an_unrolled_backward_layer_with_a_mask():

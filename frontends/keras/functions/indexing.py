@@ -8,6 +8,8 @@ from typing import Any
 from irgraph import ops
 from irgraph.errors import UnsupportedError
 from irgraph.formulas import indexing, movement, segments
+from irgraph.frontends.keras.convert.layer import Layer
+from irgraph.frontends.keras.convert.taking import as_taken
 from irgraph.frontends.keras.functions.arguments import (
     Bools,
     Indices,
@@ -66,8 +68,9 @@ def _entry(b: Builder, entry: Any) -> movement.Subscript:
 
 
 @define("ops.take")
-def _take(b: Builder, x: Value, indices: Indices, axis: int | None = None) -> Value:
-    x, along = line_of(b, x, axis)
+def _take(layer: Layer, x: Value, indices: Indices, axis: int | None = None) -> Value:
+    x, along = line_of(b := layer.b, x, axis)
+    indices = as_taken(layer, indices, x.shape[along])
     return indexing.gather(b, x, movement.from_the_start(b, indices, x.shape[along]), along)
 
 

@@ -307,7 +307,7 @@ def _transposed_convolution(
 
 @define("ops.dot_product_attention")
 def _dot_product_attention(
-    b: Builder,
+    layer: Layer,
     query: OnlyFloats,
     key: Floats,
     value: Floats,
@@ -317,6 +317,12 @@ def _dot_product_attention(
     is_causal: bool = False,
     flash_attention: bool = False,
 ) -> Value:
+    b, dialect = layer.b, layer.dialect
+    if dialect.backend in ("", "tensorflow") and not dialect.has(releases.SCALED_SCORES):
+        raise UnsupportedError(
+            "on TensorFlow, this release of Keras squares the scores in place of scaling them; "
+            "save the model with a later one"
+        )
     causal = attention.causal_mask(b, query.shape[1], key.shape[1]) if is_causal else None
     allowed = attention.joint_mask(b, [mask, causal])
     masking = attention.Masking(replaces=True, absolute=True)

@@ -8,6 +8,7 @@ from irgraph.formulas.arithmetic import not_equal
 from irgraph.formulas.linear import einsum
 from irgraph.frontends.keras.convert.addition import add
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
+from irgraph.frontends.keras.convert.taking import as_taken
 from irgraph.frontends.keras.layers import quantized
 from irgraph.frontends.keras.layers.common import as_float, optional_bias
 from irgraph.frontends.keras.model.releases import MOVED_EINSUM_BIAS
@@ -89,7 +90,8 @@ def _tables(layer: Layer, is_tied: bool = True) -> tuple[Value, Value | None]:
 
 def _look_up(layer: Layer, table: Value, ids: Value) -> Value:
     b = layer.b
-    rows = b.emit(ops.Gather(table, ids if ids.dtype is DType.I64 else b.cast(ids, DType.I32)))
+    indices = ids if ids.dtype is DType.I64 else b.cast(ids, DType.I32)
+    rows = b.emit(ops.Gather(table, as_taken(layer, indices, table.shape[0])))
     return layer.with_mask(rows, not_equal(b, ids, 0) if layer.config.get("mask_zero") else None)
 
 

@@ -97,6 +97,7 @@ ATTENTION_MASKS = Change((2, 10), "`MultiHeadAttention` heeds the masks of its i
 SMALL_EPSILON = Change((2, 11), "the fused `BatchNormalization` allows an epsilon below 1.001e-5")
 
 FIRST_UPSAMPLING = Change((3, 2), "`UpSampling2D` interpolates channels-first; before, refused")
+UNCLIPPED_TAKE = Change((3, 3), "`ops.take` and `Embedding` do not clip an index to their table")
 LIST_MASKS = Change((3, 4), "merge layers and `Attention` pass a mask on; in 3.0 to 3.3, none")
 ANY_MASK = Change((3, 4), "a merged step counts if any input has it, not only if all do")
 SQUEEZED_IDS = Change((3, 4), "a one-hot encoding drops a last axis of 1, as in Keras 2")
@@ -104,6 +105,9 @@ STORED_RMS_SCALING = Change((3, 4), "a file holds `rms_scaling`; before, a missi
 ROUNDED_RESIZE = Change((3, 6), "resized integers are rounded, not cut")
 SMALL_NORMS = Change((3, 6), "`UnitNormalization` has a least norm of 1e-12, not 1e-6")
 FUSED_ATTENTION = Change((3, 7), "plain multi-head attention replaces its masked scores")
+SCALED_SCORES = Change(
+    (3, 7), "`dot_product_attention` scales its scores; in 3.6, refused"
+)
 MOVED_BIAS = Change((3, 7), "TensorFlow adds a bias or a column along the last axis, if it fits")
 MASKS_REMOVED = Change((3, 8), "`MultiHeadAttention` removes its arguments' masks for later layers")
 NO_RANDOM_CROP = Change((3, 8), "`RandomCrop` does nothing at inference; in 3.0 to 3.7, refused")
