@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from irgraph.backends.caffe2.net import DATA_TYPES, Argument, Blob, Operator
 from irgraph.backends.caffe2.table import TABLE
 from irgraph.backends.common.sizes import Arithmetic, RunTimeSizes, fixed_sizes
-from irgraph.ir import dims
 from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Graph, Node, Value
 from irgraph.ir.tensors import Tensor
@@ -100,10 +99,6 @@ class Emitter:
         if (fixed := fixed_sizes(shape)) is not None:
             return self.op("ConstantFill", shape=fixed, **arguments)
         return self.op("ConstantFill", self.sizes.vector(shape), input_as_shape=1, **arguments)
-
-
-def may_be_empty(shape: Shape) -> bool:
-    return not all(dims.always_at_most(1, size) for size in shape)
 
 
 class _Sizes(RunTimeSizes[Blob]):

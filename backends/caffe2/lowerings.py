@@ -74,7 +74,7 @@ def take_at_least_one(op: ops.TopK, b: Rewriter) -> list[Value] | None:
     if op.x.dtype is not DType.F32:
         return None
     padded = b.pad(op.x, {-1: (0, 1)}, value=-math.inf)
-    results = b.emit_all(ops.TopK(padded, dims.maximum(op.k, 1)))
+    results = b.emit_all(ops.TopK(padded, dims.maximum(op.k, 1, empty=True)))
     return [b.narrow(value, -1, 0, op.k) for value in results]
 
 

@@ -2,6 +2,9 @@
 
 from irgraph import Rewriter, Value, ops
 
+NEUTRAL_EPSILON = 2.0**-10
+"""For a BatchNorm that only scales and shifts: exact in float16, and large enough for cuDNN."""
+
 
 def plain_cumsum(op: ops.CumSum, b: Rewriter) -> Value | None:
     """Reverse and shift around a sum that does neither."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from irgraph.ir.dims import Shape, always_at_most
+from irgraph.backends.common.sizes import may_be_empty
+from irgraph.ir.dims import Shape
 
 
 def copy_and_infer(source: Shape, target: Shape) -> tuple[int, ...] | None:
@@ -14,7 +15,7 @@ def copy_and_infer(source: Shape, target: Shape) -> tuple[int, ...] | None:
     if 0 in target or codes.count(-1) > 1:
         return None
     copied = (size for size, code in zip(target, codes, strict=True) if code == 0)
-    if -1 in codes and not all(always_at_most(1, size) for size in copied):
+    if -1 in codes and may_be_empty(*copied):
         return None  # Nothing can be inferred beside an empty axis.
     return tuple(codes)
 

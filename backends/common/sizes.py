@@ -23,6 +23,11 @@ def fixed_sizes(sizes: Sequence[Dim]) -> list[int] | None:
     return fixed if len(fixed) == len(sizes) else None
 
 
+def may_be_empty(*sizes: Dim) -> bool:
+    """Whether one of the sizes can be 0 at run time, as any free size can."""
+    return not all(dims.always_at_most(1, size, empty=True) for size in sizes)
+
+
 class RunTimeSizes(ABC, Generic[T]):
     """The sizes of one graph, as the target's tensors of class T.
 

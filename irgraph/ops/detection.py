@@ -175,6 +175,6 @@ def pick_greedily(
         taken = b.binary(Or, taken, chosen)
         return [b.where(taken, current, lower(b, current, best)), taken], []
 
-    turns = b.emit(Range(dims.maximum(dims.minimum(limit, count), 1)))
+    turns = b.emit(Range(dims.maximum(dims.minimum(limit, count), 1, empty=True)))
     (final, taken), _ = b.scan(pick, [given, b.full(given.shape, False, DType.BOOL)], [turns])
     return b.narrow(taken, -1, 0, count), b.narrow(final, -1, 0, count)

@@ -41,7 +41,12 @@ class Reduce(Op, abstract=True):
     @property
     def has_elements(self) -> bool:
         """Whether each result is sure to combine at least one number."""
-        return all(dims.always_at_most(1, self.x.shape[axis]) for axis in self.axes)
+        return all(dims.always_at_most(1, self.x.shape[axis], empty=True) for axis in self.axes)
+
+    @property
+    def count(self) -> Dim:
+        """How many numbers each result combines."""
+        return dims.product(self.x.shape[axis] for axis in self.axes)
 
     def evaluate(self, env: Env) -> Array:
         x = env[self.x]
@@ -82,11 +87,9 @@ class ReduceMean(Reduce):
     bounded = True
 
     def decompose(self, b: Builder) -> Value:
-        count = dims.product(self.x.shape[axis] for axis in self.axes)
-        if self.x.dtype.is_integer:
-            x, count = b.cast(self.x, DType.I64), dims.maximum(count, 1)
-        else:
-            x = self.x
+        x, count = self.x, self.count
+        if x.dtype.is_integer:
+            x, count = b.cast(x, DType.I64), dims.maximum(count, 1, empty=True)
         return b.cast(b.div(b.emit(ReduceSum(x, self.axes)), count), self.x.dtype)
 
 
@@ -114,7 +117,7 @@ class _Extreme(Reduce, abstract=True):
         """Lengthen each axis that may be empty, by a number that never wins."""
         x, filler = self.x, b.constant(self._of_nothing, self.x.dtype)
         for axis in self.axes:
-            if not dims.always_at_most(1, x.shape[axis]):
+            if not dims.always_at_most(1, x.shape[axis], empty=True):
                 x = b.concat([x, b.broadcast_to(filler, x.type.with_sizes({axis: 1}).shape)], axis)
         return None if x is self.x else b.emit(replace(self, x=x))
 

@@ -18,7 +18,7 @@ def refusal(name):
 
 @pytest.mark.parametrize("name", [name for name in CASES if not refusal(name)])
 def test_op(name):
-    samples = CASES[name].samples()
+    samples = CASES[name].samples() + CASES[name].empty_samples()
     for optimize in (True, False):
         result = irgraph.compile(CASES[name].graph(), "caffe2", optimize=optimize)
         for inputs, expected in samples:

@@ -1,4 +1,4 @@
-"""A free size may be 0."""
+"""A free size may be 0. Each target's test of the op cases also runs them on an empty batch."""
 
 import re
 
@@ -10,15 +10,25 @@ from irgraph import parse
 from tests.support.numerics import check_targets
 from tests.support.op_cases import CASES
 
-FAMILIES = r"(rnn|gru|lstm)(_fixed.*|_states_masked.*|_bidirectional)|reshape_(f32|swap)|gather_f32"
+WITHOUT_STEPS = r"scan.*|reduce_(sum|min)|scatter_max_f32|top_k_all|maximum|group_norm_1d_NTC"
+RECURRENT = r"(rnn|gru|lstm)(|_states_reverse|_states_masked|_bidirectional)"
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if re.fullmatch(FAMILIES, name)])
-def test_an_empty_batch(name):
-    graph, (inputs, _) = CASES[name].graph(), CASES[name].samples()[0]
-    cuts = (tuple(slice(0 if str(n) == "n" else None) for n in x.shape) for x in graph.inputs)
-    empty = [np.asarray(array[cut]) for array, cut in zip(inputs, cuts, strict=True)]
-    check_targets(graph, [(empty, irgraph.evaluate(graph, *empty))])
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if re.fullmatch(f"{WITHOUT_STEPS}|{RECURRENT}", name)]
+)
+def test_an_empty_sequence(name):
+    (sample,) = CASES[name].empty_samples("t")
+    # PyTorch's recurrent layers raise an error, as Keras's do.
+    without = ["pytorch"] if re.fullmatch(RECURRENT, name) else []
+    check_targets(CASES[name].graph(), [sample], without=without)
+
+
+def test_the_mean_and_the_greatest_of_nothing():
+    graph = parse("""graph(%x: f32[n,t,3]) {
+      %mean = reduce_mean(%x, axes=[1]) %top = reduce_max(%x, axes=[1]) return %mean, %top }""")
+    expected = [np.full((2, 1, 3), number, "f") for number in (np.nan, -np.inf)]
+    check_targets(graph, [([np.zeros((2, 0, 3), "f")], expected)])
 
 
 def test_an_empty_table_and_a_fixed_empty_axis():

@@ -97,7 +97,8 @@ def _shared_with_a_loop(b, xs):
 )
 def test_a_shared_weight_is_stored_once(case, sizes, precision):
     stored = check_case(case, 1e-2, precision=precision).model.graph.initializer
-    assert [np.prod(t.dims) for t in stored if t.data_type in (FLOAT, FLOAT16)] == sizes
+    weights = [t for t in stored if t.dims and t.data_type in (FLOAT, FLOAT16)]
+    assert [np.prod(t.dims) for t in weights] == sizes
 
 
 def test_the_saved_file_is_the_model_and_is_the_same_each_time(tmp_path):

@@ -46,7 +46,7 @@ def retyped(name, dtype, numbers):
 
 @pytest.mark.parametrize("name", CASES)
 def test_op(name):
-    check_case(CASES[name])
+    check_case(CASES[name], more=CASES[name].empty_samples())
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if not name.endswith("C")])
@@ -113,7 +113,7 @@ def test_a_recurrent_layer_is_one_native_operator(name):
     [
         *("conv_same_NHWC", "conv_same_free_NHWC", "deconv_same_NHWC", "max_pool_same_free_NHWC"),
         *("resize_linear_half_pixel_NHWC", "resize_nearest_half_pixel_free_NHWC", "reshape_f32"),
-        *("reshape_flatten", "reshape_unit_axes", "group_norm_groups_NHWC"),
+        "reshape_unit_axes",
     ],
 )
 def test_no_size_is_computed_where_none_is_needed(name):

@@ -35,7 +35,7 @@ def first_case_of_each_spelling():
 
 @pytest.mark.parametrize("name", CASES)
 def test_op(name):
-    for inputs, expected in CASES[name].samples():
+    for inputs, expected in CASES[name].samples() + CASES[name].empty_samples():
         assert_close(compiled(name).run(*inputs), expected)
 
 

@@ -13,12 +13,12 @@ def operators(result):
     return Counter(node.op_type for node in result.model.graph.node)
 
 
-def check_case(case, tolerance=TOLERANCE, **options):
+def check_case(case, tolerance=TOLERANCE, more=(), **options):
     """Compile a case, check the file in full, and compare on ONNX Runtime. Gives the result."""
     result = irgraph.compile(case.graph(), "onnx", **options)
     onnx.checker.check_model(result.model, full_check=True)
     assert all(node.domain == "" for node in result.model.graph.node)
-    for inputs, expected in case.samples():
+    for inputs, expected in [*case.samples(), *more]:
         assert_close(result.run(*inputs), expected, case.name, tolerance)
     return result
 

@@ -72,6 +72,17 @@ class Case:
         feeds = [[_draw(random, spec, sizes) for spec in self.inputs] for sizes in FREE_SIZES]
         return [(inputs, irgraph.evaluate(graph, *inputs)) for inputs in feeds]
 
+    def empty_samples(self, size="n"):
+        """One pair in which this free size is 0, if the case has it and then has an answer."""
+        sizes = FREE_SIZES[0] | {size: 0}
+        inputs = [_draw(np.random.default_rng(self.seed), spec, sizes) for spec in self.inputs]
+        if all(x.size for x in inputs):
+            return []
+        try:
+            return [(inputs, irgraph.evaluate(self.graph(), *inputs))]
+        except irgraph.IRGraphError:
+            return []  # Such as the position of the greatest of nothing.
+
 
 CASES: dict[str, Case] = {}
 

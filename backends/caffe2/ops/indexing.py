@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from irgraph import ops
-from irgraph.backends.caffe2.emitter import Emitter, may_be_empty
+from irgraph.backends.caffe2.emitter import Emitter
 from irgraph.backends.caffe2.net import Blob
 from irgraph.backends.caffe2.table import NUMBERS, emits
+from irgraph.backends.common.sizes import may_be_empty
 from irgraph.ir.types import DType
 
 
@@ -13,7 +14,7 @@ from irgraph.ir.types import DType
 def _replace_rows(op: ops.Scatter, e: Emitter) -> Blob:
     x = op.x
     # The operator divides by the number of rows, so there must be one.
-    spare = e.full((1, *x.shape[1:]), 0, x.dtype) if may_be_empty(x.shape[:1]) else None
+    spare = e.full((1, *x.shape[1:]), 0, x.dtype) if may_be_empty(x.shape[0]) else None
     result = e.op("Concat", x, spare, axis=0) if spare else e.op("Copy", x)
     e.op_into([result], "ScatterAssign", result, op.indices, op.updates)
     result.pinned = True  # It works only in place.

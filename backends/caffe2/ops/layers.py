@@ -17,7 +17,8 @@ from irgraph.backends.common.conditions import (
     slides_as_usual,
     whole_factors,
 )
-from irgraph.backends.common.sizes import fixed_sizes
+from irgraph.backends.common.lowerings import NEUTRAL_EPSILON
+from irgraph.backends.common.sizes import fixed_sizes, may_be_empty
 from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
@@ -113,7 +114,13 @@ def _channel_order(op: ops.ScaleBias | ops.BatchNorm) -> str | None:
 
 @emits_matched(ops.ScaleBias, _channel_order)
 def _scale_bias(op: ops.ScaleBias, e: Emitter, order: str) -> Blob:
-    return e.op("AffineChannel", *op.operands, order=order)
+    if not may_be_empty(op.x.shape[0], op.x.shape[op.axis]):
+        return e.op("AffineChannel", *op.operands, order=order)
+    # That operator would divide by the batch size. This one runs the same kernel.
+    neutral = (_or_filled(e, None, op.scale.shape, n) for n in (0, 1 - NEUTRAL_EPSILON))
+    return e.op(
+        "SpatialBN", *op.operands, *neutral, is_test=1, epsilon=NEUTRAL_EPSILON, order=order
+    )
 
 
 @emits_matched(ops.BatchNorm, lambda op: _channel_order(op) if op.epsilon > 0 else None)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from irgraph import ops
-from irgraph.backends.caffe2.emitter import Emitter, Input, may_be_empty
+from irgraph.backends.caffe2.emitter import Emitter, Input
 from irgraph.backends.caffe2.net import DATA_TYPES, Blob
 from irgraph.backends.caffe2.table import ANY, NUMBERS, emits, emits_matched
 from irgraph.backends.common.reshaping import copy_and_infer, unit_axes
-from irgraph.backends.common.sizes import fixed_sizes
-from irgraph.ir import dims
+from irgraph.backends.common.sizes import fixed_sizes, may_be_empty
 from irgraph.ir.axes import channels_first, channels_last, permutation_between
 from irgraph.ir.dims import Dim, Shape
 from irgraph.ir.graph import Value
@@ -60,8 +59,7 @@ def reshape(e: Emitter, x: Input, source: Shape, target: Shape) -> Blob:
             return e.op("ExpandDims", x, dims=added)
     codes = copy_and_infer(source, target)
     # In an empty tensor, Caffe2 reads both 0 and -1 as a size of 0, which is right for one at most.
-    is_plain = codes is not None and sum(code < 1 for code in codes) < 2
-    if codes is not None and is_plain and not (0 in codes and may_be_empty(source)):
+    if codes is not None and sum(code < 1 for code in codes) < 2:
         return e.op("Reshape", x, shape=codes)
     return e.op("Reshape", x, e.sizes.vector(target))
 
@@ -101,7 +99,7 @@ def broadcast(e: Emitter, x: Value, shape: Shape) -> Blob:
     if x.dtype is not DType.F64 and (fill := ops.constant_scalar(x)) is not None:
         return e.full(shape, fill, x.dtype)
     # Expand refuses booleans, and silently makes an empty axis 1 long.
-    if x.dtype is DType.BOOL or may_be_empty(shape):
+    if x.dtype is DType.BOOL or may_be_empty(*shape):
         return e.op("And" if x.dtype is DType.BOOL else "Mul", x, e.full(shape, 1, x.dtype))
     return e.op("Expand", x, e.sizes.vector(shape))
 
@@ -119,11 +117,10 @@ def _concat(op: ops.Concat, e: Emitter) -> Blob:
 @emits(ops.Gather, dtypes=ANY)
 def _gather(op: ops.Gather, e: Emitter) -> Blob:
     rows = e.op("Gather", op.x, op.indices, axis=op.axis)
-    if op.indices.rank == 1 or dims.always_at_most(1, op.x.type.size, empty=True):
+    if op.indices.rank == 1 or not (may_be_empty(*op.x.shape) and may_be_empty(*e.result.shape)):
         return rows
     # From an empty table, Caffe2 gives a tensor of the table's own shape.
-    is_empty_too = not dims.always_at_most(1, e.result.type.size, empty=True)
-    return e.op("Reshape", rows, e.sizes.vector(e.result.shape)) if is_empty_too else rows
+    return e.op("Reshape", rows, e.sizes.vector(e.result.shape))
 
 
 @emits(ops.Slice, dtypes=ANY, when=lambda op: set(op.steps) <= {1})

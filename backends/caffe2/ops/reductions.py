@@ -8,7 +8,7 @@ from irgraph import ops
 from irgraph.backends.caffe2.emitter import Emitter
 from irgraph.backends.caffe2.net import Blob
 from irgraph.backends.caffe2.table import FLOAT, FLOATS, NUMBERS, emits
-from irgraph.ir import dims
+from irgraph.backends.common.sizes import may_be_empty
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
 
@@ -69,7 +69,7 @@ def _softmax(op: ops.Softmax, e: Emitter) -> Blob:
     return e.op("Softmax", op.x, axis=op.axis)
 
 
-@emits(ops.TopK, when=lambda op: dims.always_at_most(1, op.k))
+@emits(ops.TopK, when=lambda op: not may_be_empty(op.k))
 def _top_k(op: ops.TopK, e: Emitter) -> list[Blob]:
     if isinstance(op.k, int):
         return e.op_with_outputs(2, "TopK", op.x, k=op.k)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from irgraph import ops
 from irgraph.backends.common.conditions import SHALLOW, is_shallow
+from irgraph.backends.common.sizes import may_be_empty
 from irgraph.backends.onnx.emitter import Emitter
 from irgraph.backends.onnx.schema import Body, Operator, Wire
 from irgraph.backends.onnx.table import ANY, emits
-from irgraph.ir import dims
 from irgraph.ir.types import DType, TensorType
 
 
@@ -28,7 +28,7 @@ def _while(op: ops.While, e: Emitter) -> list[Wire]:
 @emits(ops.Scan, dtypes=ANY)
 def _scan(op: ops.Scan, e: Emitter) -> list[Wire]:
     results, length = _plain_scan(op, e), op.sequences[0].shape[0]
-    if dims.always_at_most(1, length):
+    if not may_be_empty(length):
         return results
     # ONNX Runtime fails on a sequence without elements, so the operator moves into a branch.
     types = [value.type for value in e.node.results]

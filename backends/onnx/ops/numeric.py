@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from irgraph import ops
+from irgraph.backends.common.lowerings import NEUTRAL_EPSILON
 from irgraph.backends.onnx.emitter import Emitter
 from irgraph.backends.onnx.schema import Wire
 from irgraph.backends.onnx.table import FLOATS, NUMBERS, REALS, emits, since
+from irgraph.ir import dims
 from irgraph.ir.dims import Shape
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType, TensorType
 
-# Exact in float16, and above the least epsilon that cuDNN takes.
-_NEUTRAL_EPSILON = 2.0**-10
 _GLOBAL_POOLS = {ops.ReduceMean: "GlobalAveragePool", ops.ReduceMax: "GlobalMaxPool"}
 
 
@@ -40,13 +40,16 @@ def _is_exact_in_doubles(op: ops.ReduceSum) -> bool:
     return cast is not None and not cast.x.dtype.is_float and cast.x.dtype.bits < op.x.dtype.bits
 
 
-@emits(ops.ReduceMean, dtypes=REALS, when=lambda op: op.has_elements)
+def _is_global_pool(op: ops.Reduce) -> bool:
+    """Runtimes keep a pool, but not a reduction, in their fast layout. It fails without cells."""
+    over_an_image = op.x.rank == 4 and op.axes == (2, 3) and dims.always_at_most(1, op.count)
+    return over_an_image and op.x.dtype in FLOATS and type(op) in _GLOBAL_POOLS
+
+
 @emits(ops.ReduceSum, dtypes=NUMBERS - REALS, when=_is_exact_in_doubles)
 @emits(ops.ReduceSum, ops.ReduceProd, dtypes=REALS)
 def _reduce(op: ops.Reduce, e: Emitter, name: str = "") -> Wire:
-    over_an_image = op.x.rank == 4 and op.axes == (2, 3)
-    if over_an_image and op.x.dtype in FLOATS and type(op) in _GLOBAL_POOLS and not name:
-        # Runtimes keep a pool, but not a reduction, in their fast layout.
+    if _is_global_pool(op) and not name:
         return e.op(_GLOBAL_POOLS[type(op)], op.x)
     name = name or type(op).__name__
     if e.opset >= 18 or name == "ReduceSum":
@@ -54,7 +57,19 @@ def _reduce(op: ops.Reduce, e: Emitter, name: str = "") -> Wire:
     return e.op(name, op.x, axes=op.axes, keepdims=1)
 
 
-@emits(ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS, when=lambda op: op.has_elements)
+@emits(ops.ReduceMean, dtypes=REALS)
+def _mean(op: ops.ReduceMean, e: Emitter) -> Wire:
+    mean = _reduce(op, e)
+    if op.has_elements or _is_global_pool(op):
+        return mean
+    # Runtimes make 0 of the mean of nothing, and 0 / 0 is NaN.
+    has_any = e.sizes.vector([dims.minimum(op.count, 1, empty=True)])
+    return e.op("Div", mean, e.cast(has_any, op.x.dtype))
+
+
+@emits(
+    ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS, when=lambda op: dims.always_at_most(1, op.count)
+)
 def _extreme(op: ops.Reduce, e: Emitter) -> Wire:
     if not op.x.dtype.is_float:
         return _reduce(op, e)
@@ -87,8 +102,8 @@ def _is_on_channels(op: ops.ScaleBias | ops.BatchNorm) -> bool:
 
 def scale_channels(e: Emitter, x: Value | Wire, scale: Value, bias: Value) -> Wire:
     """A BatchNormalization with neutral statistics, which runtimes fuse better than Mul and Add."""
-    mean, variance = (filled(e, scale.shape, n, scale.dtype) for n in (0, 1 - _NEUTRAL_EPSILON))
-    return e.op("BatchNormalization", x, scale, bias, mean, variance, epsilon=_NEUTRAL_EPSILON)
+    mean, variance = (filled(e, scale.shape, n, scale.dtype) for n in (0, 1 - NEUTRAL_EPSILON))
+    return e.op("BatchNormalization", x, scale, bias, mean, variance, epsilon=NEUTRAL_EPSILON)
 
 
 @emits(ops.ScaleBias, dtypes=REALS, when=_is_on_channels)

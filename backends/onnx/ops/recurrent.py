@@ -13,10 +13,12 @@ from dataclasses import replace
 import numpy as np
 
 from irgraph import ops
+from irgraph.backends.common.sizes import may_be_empty
 from irgraph.backends.onnx.emitter import Emitter
 from irgraph.backends.onnx.schema import Attribute, Wire
 from irgraph.backends.onnx.table import emits
 from irgraph.ir import dims
+from irgraph.ir.dims import Dim
 from irgraph.ir.graph import Node, Value
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
@@ -71,15 +73,17 @@ def _recurrent(op: ops.Recurrent, e: Emitter) -> Sequence[Wire | None]:
                 return e.squeeze(wire, axis)
             return e.op("Gather", wire, e.integers(nodes.index(node)), axis=axis)
 
-        def steps() -> Wire:
-            return e.op("Transpose", _rows(e, op, pick(history, 1), 1), perm=_SWAP_BATCH_AND_TIME)
+        def last(state: Wire, initial: Value | None) -> Wire:
+            state, steps = _rows(e, op, pick(state, 0)), op.x.shape[1]
+            if not may_be_empty(steps):
+                return state
+            has_steps = e.op("Less", e.integers(0), e.sizes.scalar(steps))
+            return e.op("Where", has_steps, state, initial or e.literal(0, op.x.dtype))
 
+        ends = zip(node.results[1:], states, op.initial_states, strict=True)
         return [
-            steps() if node.result.user_count else None,
-            *(
-                _rows(e, op, pick(state, 0), 0) if value.user_count else None
-                for value, state in zip(node.results[1:], states, strict=True)
-            ),
+            _history(e, op, pick(history, 1)) if node.result.user_count else None,
+            *(last(state, first) if value.user_count else None for value, state, first in ends),
         ]
 
     if partner is not None:
@@ -104,7 +108,7 @@ def _masked(op: ops.Recurrent, mask: Value, e: Emitter) -> Sequence[Wire | None]
     # Runtimes disagree about a length of 0, so an empty row runs one step that is ignored.
     lengths = e.cast(e.squeeze(e.op("Max", total, one), 1), DType.I32)
     history, _, *c = _operator(e, [replace(op, reverse=False)], x, lengths, holds)
-    history = e.op("Transpose", _rows(e, op, e.squeeze(history, 1), 1), perm=_SWAP_BATCH_AND_TIME)
+    history = _history(e, op, e.squeeze(history, 1))
     if op.initial_h is None:
         history = e.op("Pad", history, e.integers([0, 1, 0, 0, 0, 0]))
     else:
@@ -112,7 +116,7 @@ def _masked(op: ops.Recurrent, mask: Value, e: Emitter) -> Sequence[Wire | None]
 
     def last_c() -> Wire:
         untouched = op.initial_states[1] or e.literal(0, dtype)
-        state = _rows(e, op, e.squeeze(c[0], 0), 0)
+        state = _rows(e, op, e.squeeze(c[0], 0))
         return e.op("Where", e.op("Less", total, one), untouched, state)
 
     return [
@@ -129,37 +133,43 @@ def _operator(
     lengths: Wire | None = None,
     holds: bool = False,
 ) -> list[Wire]:
-    """An empty batch gets one row, since ONNX Runtime would abort the process. `_rows` drops it."""
-    op = layers[0]
+    """There is at least one row and one step, or ONNX Runtime would abort the process.
 
-    def filled(data: Value | Wire, rank: int) -> Wire:
-        if not _may_be_empty(op):
+    `_rows` and `_history` drop what was added.
+    """
+    op = layers[0]
+    rows, steps = (1 - dims.minimum(size, 1, empty=True) for size in op.x.shape[:2])
+
+    def filled(data: Value | Wire, *missing: Dim) -> Wire:
+        if all(count == 0 for count in missing):
             return e[data]
-        missing = 1 - dims.minimum(op.x.shape[0], 1, empty=True)
-        return e.op("Pad", data, e.sizes.vector([*[0] * rank, missing, *[0] * (rank - 1)]))
+        return e.op("Pad", data, e.sizes.vector([*[0] * len(missing), *missing]))
 
     return e.op_with_outputs(
         1 + len(op.initial_states),
         _OPERATORS.get(type(op), type(op).__name__),
-        e.op("Transpose", filled(x, 3), perm=_SWAP_BATCH_AND_TIME),
+        e.op("Transpose", filled(x, rows, steps, 0), perm=_SWAP_BATCH_AND_TIME),
         *_weights(e, layers, holds),
-        lengths and filled(lengths, 1),
-        *(state and e.unsqueeze(filled(state, 2), 0) for state in op.initial_states),
+        lengths and filled(lengths, rows),
+        *(state and e.unsqueeze(filled(state, rows, 0), 0) for state in op.initial_states),
         *_scales(e, layers),
         **_attributes(layers),
     )
 
 
-def _may_be_empty(op: ops.Recurrent) -> bool:
-    return not dims.always_at_most(1, op.x.shape[0], empty=True)
+def _rows(e: Emitter, op: ops.Recurrent, state: Wire) -> Wire:
+    return _first(e, state, op.x.shape[0])
 
 
-def _rows(e: Emitter, op: ops.Recurrent, result: Wire, axis: int) -> Wire:
-    if not _may_be_empty(op):
-        return result
-    return e.op(
-        "Slice", result, e.integers([0]), e.sizes.vector(op.x.shape[:1]), e.integers([axis])
-    )
+def _history(e: Emitter, op: ops.Recurrent, steps: Wire) -> Wire:
+    steps = _first(e, steps, op.x.shape[1], op.x.shape[0])
+    return e.op("Transpose", steps, perm=_SWAP_BATCH_AND_TIME)
+
+
+def _first(e: Emitter, x: Wire, *sizes: Dim) -> Wire:
+    if not may_be_empty(*sizes):
+        return x
+    return e.op("Slice", x, e.integers([0] * len(sizes)), e.sizes.vector(sizes))
 
 
 def _opposite_direction(op: ops.Recurrent, e: Emitter) -> Node | None:

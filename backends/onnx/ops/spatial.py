@@ -18,10 +18,12 @@ from irgraph.backends.common.conditions import (
     slides_as_usual,
     whole_factors,
 )
+from irgraph.backends.common.sizes import may_be_empty
 from irgraph.backends.onnx.emitter import Emitter
 from irgraph.backends.onnx.ops.numeric import filled, scale_channels
 from irgraph.backends.onnx.schema import Attribute, Wire
 from irgraph.backends.onnx.table import FLOATS, REALS, emits
+from irgraph.ir import dims
 from irgraph.ir.dims import always_at_most
 from irgraph.ir.graph import Value
 from irgraph.ir.op import Op
@@ -147,12 +149,23 @@ def _rounded_up(number: float) -> float:
 @emits(ops.GroupNorm, when=lambda op: is_channels_first(op) and op.scale.type.static_shape)
 def _group_norm(op: ops.GroupNorm, e: Emitter) -> Wire:
     epsilon = float(op.epsilon)
-    if op.groups == op.channels:
+    shape, cells = op.x.shape, dims.product(op.x.shape[2:])
+    if op.groups == op.channels and not may_be_empty(cells):
         return e.op("InstanceNormalization", *op.operands, epsilon=epsilon)
-    shape = op.x.shape
     grouped = (shape[0], op.groups, op.channels // op.groups * shape[2], *shape[3:])
+    if may_be_empty(cells):
+        # ONNX Runtime crashes on an image without cells, so that becomes an empty batch.
+        rows, some = (
+            shape[0] * dims.minimum(cells, 1, empty=True),
+            dims.maximum(cells, 1, empty=True),
+        )
+        grouped = (rows, op.groups, op.channels // op.groups * some)
+    x = e.reshape(op.x, shape, grouped)
+    if op.groups == op.channels:
+        x = e.op("InstanceNormalization", x, op.scale, op.bias, epsilon=epsilon)
+        return e.reshape(x, grouped, shape)
     neutral = (filled(e, (op.groups,), number, op.x.dtype) for number in (1, 0))
-    x = e.op("InstanceNormalization", e.reshape(op.x, shape, grouped), *neutral, epsilon=epsilon)
+    x = e.op("InstanceNormalization", x, *neutral, epsilon=epsilon)
     return scale_channels(e, e.reshape(x, grouped, shape), op.scale, op.bias)
 
 

@@ -6,10 +6,12 @@ import math
 import string
 
 from irgraph import ops
+from irgraph.backends.common.sizes import may_be_empty
 from irgraph.backends.pytorch.emitter import Emitter
 from irgraph.backends.pytorch.ops.movement import dropping_axes
 from irgraph.backends.pytorch.syntax import as_tuple, call, grouped, number, torch_dtype
 from irgraph.backends.pytorch.table import ANY, FULL_FLOATS, emits
+from irgraph.ir import dims
 from irgraph.ir.graph import Value
 from irgraph.ir.op import Op
 from irgraph.ir.types import DType
@@ -122,8 +124,11 @@ def _operator(op: ops.Binary, e: Emitter) -> str:
     if symbol == "/" and not op.x.dtype.is_float:
         return call("torch.div", e[op.x], e.literal(op.y, op.x) or e[op.y], rounding_mode='"trunc"')
     left, right = _pair(op.x, op.y, e)
-    if symbol == "//" and op.x.dtype.is_float:
-        return f"torch.floor({grouped(left)} / {right})"  # Python's 1 // 0.1 is 9.
+    if symbol in ("/", "//") and op.x.dtype.is_float:
+        # A number over a tensor would be a product with its reciprocal, and 41 / 41 less than 1.
+        of_number = left == e.literal(op.x, op.y) and ops.constant_scalar(op.x) != 1
+        ratio = call("torch.div", left, right) if of_number else f"{grouped(left)} / {right}"
+        return ratio if symbol == "/" else f"torch.floor({ratio})"  # Python's 1 // 0.1 is 9.
     if symbol in _MIRRORED and left == e.literal(op.x, op.y):
         left, symbol, right = right, _MIRRORED[symbol], left
     if symbol in _METHODS and right in (left, "True", "False"):
@@ -165,8 +170,14 @@ def _narrow_integers(x: Value) -> str | None:
     return None if x.dtype.is_float or x.dtype is DType.I64 else torch_dtype(x.dtype)
 
 
+def _is_pool(op: ops.Reduce) -> bool:
+    """Over an image or a sequence, where it may fail without cells, as the other pools do."""
+    is_spatial = all(op.x.type.axes[axis] in "DHWT" for axis in op.axes)
+    return is_spatial and dims.always_at_most(1, op.count)
+
+
 @emits(ops.ReduceSum)
-@emits(ops.ReduceMax, ops.ReduceMin, when=lambda op: op.has_elements)
+@emits(ops.ReduceMax, ops.ReduceMin, when=lambda op: op.has_elements or _is_pool(op))
 @emits(ops.ReduceMean, when=lambda op: op.x.dtype.is_float)
 def _reduce(op: ops.Reduce, e: Emitter) -> None:
     result, keepdim = dropping_axes(e.node.result, op.axes)
@@ -213,7 +224,12 @@ def _fourier(op: ops.Fourier, e: Emitter) -> None:
     signal = e[op.real]
     if op.imaginary is not None:
         signal = call("torch.complex", signal, e[op.imaginary])
-    spectrum = e.step(call("torch.fft.ifft" if op.inverse else "torch.fft.fft", signal))
+    function = "torch.fft.ifft" if op.inverse else "torch.fft.fft"
+    if may_be_empty(*op.real.shape[:-1]):  # MKL rejects an empty batch.
+        signal = e.step(signal) if op.imaginary else signal
+        spectrum = e.step(f"{call(function, signal)} if {signal}.numel() else {signal} + 0j")
+    else:
+        spectrum = e.step(call(function, signal))
     for value, part in zip(e.node.results, ("real", "imag"), strict=True):
         e.statement([e.variable(value, e.part(part))], f"{spectrum}.{part}")
 

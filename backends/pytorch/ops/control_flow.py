@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from irgraph import ops
 from irgraph.backends.common.conditions import SHALLOW, is_shallow, nesting
+from irgraph.backends.common.sizes import may_be_empty
 from irgraph.backends.pytorch.emitter import Emitter
 from irgraph.backends.pytorch.syntax import as_tuple, call, torch_dtype
 from irgraph.backends.pytorch.table import ANY, emits
-from irgraph.ir import dims
 from irgraph.ir.graph import Value
 
 _DEEPEST_LOOP = 20  # Python compiles no more.
@@ -61,7 +61,7 @@ def _scan(op: ops.Scan, e: Emitter) -> None:
     for history, position in histories.items():
         value = results[position]
         stack = f"torch.stack({history}{'[::-1]' if op.reverse else ''})"
-        if not dims.always_at_most(1, value.shape[0]):
+        if may_be_empty(value.shape[0]):
             shape, dtype = as_tuple([0, *e.sizes(value.shape[1:])]), torch_dtype(value.dtype)
             stack += (
                 f" if {history} else {call('torch.zeros', shape, dtype=dtype, device=e.device)}"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from irgraph import ops
 from irgraph.backends.common.conditions import is_channels_first
 from irgraph.backends.common.reshaping import unit_axes
+from irgraph.backends.common.sizes import may_be_empty
 from irgraph.backends.pytorch.emitter import Emitter
 from irgraph.backends.pytorch.layers import torch_layer
 from irgraph.backends.pytorch.syntax import as_tuple, call, is_primary, number, torch_dtype
@@ -59,7 +60,7 @@ def _reshape(op: ops.Reshape, e: Emitter) -> str:
     free = [axis for axis, size in enumerate(op.shape) if not isinstance(size, int)]
     inferred = max(free, key=lambda axis: len(str(op.shape[axis])), default=None)
     others = (size for axis, size in enumerate(op.shape) if axis != inferred)
-    if not all(dims.always_at_most(1, size, empty=True) for size in others):
+    if may_be_empty(*others):
         inferred = None
     sizes = ["-1" if axis == inferred else e.size(size) for axis, size in enumerate(op.shape)]
     return call(f"{x}.reshape", *sizes or ["()"])
