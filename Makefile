@@ -43,7 +43,7 @@ releases: $(VENV)/.dev
 	$(BIN)/python -m tests.releases.matrix $(RELEASES)
 
 other-runtimes: $(VENV)/.dev
-	$(BIN)/pip install --quiet openvino
+	$(BIN)/pip install --quiet --no-deps openvino  # without its telemetry package
 	$(BIN)/python -m tests.backends.other_runtimes
 
 # Each required package at the lower bound that setup.cfg states.

@@ -53,6 +53,13 @@ KERAS_OPS = {
         i * 0.5; (i - 3) // 2; (i - 3) % 2; x[:, :, 0] + i; x < y; x <= 0.5; x > y; x >= y
         (x > 0) & (y > 0); (x > 0) | (y > 0); (x > 0) ^ (y > 0); ~(x > 0); x @ w(6, 4)
     """),
+    "with a number": [
+        *each("ops.F(x, 300)", "less greater_equal equal not_equal mod fmod isclose"),
+        *each("ops.F(x, -1)", "less_equal greater equal heaviside"),
+        *each("ops.F(x, 0.1)", "greater equal mod arctan2 hypot logaddexp logaddexp2"),
+        *each("ops.F(3, x)", "less mod add subtract multiply divide maximum fmin"),
+        *each("ops.F(x, 2.5)", "add multiply true_divide minimum floor_divide"),
+    ],
     "unary": [
         *each("ops.F(x)", "exp expm1 exp2 sin cos tanh sinh cosh arctan arcsinh erf erfc floor"),
         *each("ops.F(x)", "ceil round trunc sign square cbrt sinc deg2rad rad2deg fabs absolute"),

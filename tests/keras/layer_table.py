@@ -5,6 +5,7 @@ Run it as `python -m tests.keras.layer_table`.
 
 import inspect
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import keras
@@ -52,8 +53,20 @@ def layer_classes():
     return {c.__name__ for c in classes if issubclass(c, keras.Layer)} - BASE_CLASSES
 
 
+def builder(each, package=keras):
+    return lambda dtype=each.dtype: replace(each, dtype=dtype).build(package)
+
+
+def _on_itself(layer):
+    def build(dtype="float32"):
+        x = keras.Input(batch_shape=SEQUENCE, dtype=dtype)
+        return keras.Model(x, layer(x, x))
+
+    return build
+
+
 def examples():
-    """A function that builds a model, for each class."""
+    """For each class, a function that builds a model. It may be given the input's dtype."""
     layers = keras.layers
     cases = [
         *COMMON,
@@ -75,17 +88,14 @@ def examples():
         case("TextVectorization", (None, 1), "string", vocabulary=["a"], standardize=None),
         case("TimeDistributed", SEQUENCE, layer=layers.Dense(2)),
     ]
-    builders = {each.kind: lambda each=each: each.build(tf_keras) for each in KERAS2_ONLY}
-    builders |= {each.kind: lambda each=each: each.build(keras) for each in reversed(cases)}
+    builders = {each.kind: builder(each, tf_keras) for each in KERAS2_ONLY}
+    builders |= {each.kind: builder(each) for each in reversed(cases)}
     builders |= {kind: lambda kind=kind: augmenting(kind) for kind in KERAS3_AUGMENTATIONS}
     cells = [layers.LSTMCell(2), layers.GRUCell(2), layers.SimpleRNNCell(2)]
     for cell in (*cells, layers.StackedRNNCells([layers.GRUCell(2), layers.LSTMCell(2)])):
-        builders[type(cell).__name__] = lambda cell=cell: case("RNN", SEQUENCE, cell=cell).build(
-            keras
-        )
+        builders[type(cell).__name__] = builder(case("RNN", SEQUENCE, cell=cell))
     for layer in (layers.MultiHeadAttention(2, 3), layers.GroupQueryAttention(3, 4, 2)):
-        x = keras.Input(batch_shape=SEQUENCE)
-        builders[type(layer).__name__] = lambda x=x, layer=layer: keras.Model(x, layer(x, x))
+        builders[type(layer).__name__] = _on_itself(layer)
     return builders
 
 

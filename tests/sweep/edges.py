@@ -49,6 +49,10 @@ def families(dtype):
     }
 
 
+def with_empty_batch(drawn):
+    return drawn | {"empty_n": lambda rng, shape: np.zeros((0, *shape[1:]))}
+
+
 def mismatches(load, samples, dtype):
     """(target, family, problem) for each wrong result. A refusal is not one; a failed run is."""
     try:

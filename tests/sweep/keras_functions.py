@@ -12,7 +12,7 @@ import irgraph
 from tests.keras import function_cases as cases
 from tests.keras.test_functions import recorded, tensor_names
 from tests.support.keras_models import predict, save
-from tests.sweep.edges import families, mismatches
+from tests.sweep.edges import families, mismatches, with_empty_batch
 
 CALLS = {
     call: package
@@ -39,10 +39,9 @@ def check(call, dtype):
     except Exception:
         return None
     rng, samples = np.random.default_rng(0), {}
-    for family, draw in families(dtype).items():
-        arrays = [
-            a if x == "i" else np.asarray(draw(rng, a.shape), dtype) for x, a in usual.items()
-        ]
+    for family, draw in with_empty_batch(families(dtype)).items():
+        arrays = [np.asarray(draw(rng, a.shape), dtype) for a in usual.values()]
+        arrays = [usual[x][: len(a)] if x == "i" else a for x, a in zip(names, arrays, strict=True)]
         try:
             samples[family] = arrays, predict(model, arrays)
         except Exception:

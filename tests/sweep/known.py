@@ -9,18 +9,21 @@ NOT_FINITE = "huge infinite nan"
 DIFFERENCES = {
     "NaN has no place in an order": [
         ("(?i)argm|top_?k|sort|median|quantile|percentile|max_?pool|dilat|quant", "float", "nan"),
+        ("Multinomial|InvertPermutation|CTCGreedy", "float", "nan"),
         ("(?i)sign|heaviside", "float16", "nan"),
     ],
     "a sum overflows sooner or later, by the order and the width in which it is added": [
         ("(?i)matmul|einsum|dot|conv|moments|(layer|group)_?norm|standardization", "float", "huge"),
         (ANY, "float16", "large huge"),
         (r"ops\.(matmul|vdot|einsum|round|fmod)|\*\*|standardization|Dot", "int", "limits"),
-        (r"ops\.(matmul|einsum)", "int8", "nonzero"),
+        ("weights=p", "int", "limits"),
+        ("rgb_to_grayscale", "float64", "huge"),
     ],
     "NaN and infinity reach other neighbours, or turn into each other": [
         ("UpSampling|CenterCrop|AutoContrast|Softmax.axis=.1,3", "float", NOT_FINITE),
         ("(?i)resiz|ScaleAnd|fft|spectrogram|lrn|hsv|complex|patches", "float", NOT_FINITE),
         ("(?i)scatter|segment|sparsemax|stft|linspace|suppression|bitcast", "float", NOT_FINITE),
+        ("(?i)attention", "float", NOT_FINITE),
         ("MaxPool: explicit|MaxPooling1D|adaptive_max|gelu", "float", "infinite"),
     ],
     "the error is about 1e-7 of the operands, but the result is far smaller": [
@@ -31,13 +34,20 @@ DIFFERENCES = {
         ("weights=p", "float16", "small"),
         ("sinc", "int", "nonzero limits"),
     ],
+    "float16 is rounded at other steps, and a large term cancels or is exponentiated": [
+        ("squareplus|(?i:attention)", "float16", "high low"),
+    ],
+    "Keras takes a uint32 for an int32": [
+        (r"ops\.sign", "uint32", "limits"),
+    ],
     "a tie goes the other way": [
+        ("Unique", "float16", "ties small high low infinite nan"),
         (r"round\(x, 1", "float16", "high low"),
         (r"ops\.argmax|CombinedNonMax|Bitcast|: complex", "float", "ties"),
         (r"ops\.image\.resize|Resizing|UpSampling", "int", "ties nonzero limits"),
     ],
     "an empty signal is an error": [
-        ("FFT|AudioSpectrogram|Conv2D: one axis", ANY, "empty"),
+        ("FFT|AudioSpectrogram|Conv2D: one axis", ANY, "empty_t"),
     ],
     "TensorFlow gives NaN for the error function of a huge double": [
         ("(?i)erf", "float64", "huge infinite"),

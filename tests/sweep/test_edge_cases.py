@@ -8,6 +8,7 @@ import tensorflow as tf
 import tf_keras
 from keras import layers
 
+import irgraph
 from tests.passes.test_float32 import check_function
 from tests.support.keras_models import check_model
 from tests.support.numerics import check_targets
@@ -97,3 +98,10 @@ def test_one_cell_in_each_group():
     x = keras.Input((1, 1, 4))
     model = keras.Model(x, layers.GroupNormalization(-1)(x))
     check_model(model, [[weight(1, 1, 1, 4)]], files=[".keras"])
+
+
+def test_a_number_over_a_tensor_is_a_true_quotient():
+    graph = irgraph.parse("""graph(%x: f32[n]) {
+      %c: f32[] = constant(41.0) %q = div(%c, %x) %whole = floor(%q) %w = floor_div(%c, %x)
+      return %whole, %w }""")
+    check_targets(graph, [([np.float32([41, 20.5])], [np.float32([1, 2])] * 2)])

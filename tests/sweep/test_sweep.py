@@ -24,8 +24,13 @@ OF_TENSORFLOW = {
 }
 OF_KERAS = {
     "float32": ["ops.hypot(x, y)", "ops.logaddexp(x, y)", "ops.logsumexp(s, 1)"],
+    "uint8": ["ops.less(x, 300)", "ops.greater(x, -1)", "ops.mod(x, 300)"],
+    "float16": ["ops.equal(x, 0.1)"],
+    "int8": ["ops.matmul(s, ops.swapaxes(x, 1, 2))"],
+    "uint32": ["x[:, :, 0] + i"],
     "int64": ["x % p", "ops.isclose(x, y, 0.3, 0.5)"],
 }
+OF_LAYERS = {"float32": "GRU MultiHeadAttention"}
 ALIASES = ("ops.hard_swish", "ops.swish", "tf.swish")
 """A model records these under their other names."""
 
@@ -46,8 +51,8 @@ def share(names, usual, dtypes=DTYPES):
 def test_tensorflow_op(name, dtype):
     found = tensorflow_ops.check(CASES[name], dtype)
     assert found is not None or name not in OF_TENSORFLOW.get(dtype, "").split()
-    if dtype == "float32":
-        found = (found or []) + (tensorflow_ops.check(CASES[name], dtype, empty=True) or [])
+    for size in "nt" if dtype == "float32" else ():
+        found = (found or []) + (tensorflow_ops.check(CASES[name], dtype, empty=size) or [])
     assert not unexplained(name, dtype, found or [])
 
 
@@ -58,8 +63,15 @@ def test_keras_function(call, dtype):
     assert not unexplained(call, dtype, found or [])
 
 
-@pytest.mark.parametrize(("name", "dtype"), share(keras_layers.LAYERS, {}, ["float32", "uint8"]))
+@pytest.mark.parametrize(("name", "dtype"), share(keras_layers.CLASSES, OF_LAYERS))
 def test_keras_layer(name, dtype):
+    found = keras_layers.check(name, dtype)
+    assert found is not None or name not in OF_LAYERS.get(dtype, "").split()
+    assert not unexplained(name, dtype, found or [])
+
+
+@pytest.mark.parametrize(("name", "dtype"), share(keras_layers.OPTIONS, {}, ["float32", "uint8"]))
+def test_keras_layer_options(name, dtype):
     assert not unexplained(name, dtype, keras_layers.check(name, dtype) or [])
 
 

@@ -92,7 +92,10 @@ def _kind(dtype: DType) -> int:
 
 def _common_dtype(dtypes: Sequence[DType]) -> DType:
     highest = max(map(_kind, dtypes))
-    return DType.of(np.result_type(*(dtype.numpy for dtype in dtypes if _kind(dtype) == highest)))
+    rivals = [dtype for dtype in dtypes if _kind(dtype) == highest]
+    common = DType.of(np.result_type(*(dtype.numpy for dtype in rivals)))
+    # Keras makes nothing of 64 bits out of narrower types, so uint32 beside int32 is int32.
+    return common if any(dtype in _NARROWED for dtype in dtypes) else _NARROWED.get(common, common)
 
 
 def as_floats(b: Builder, item: Any) -> Value:

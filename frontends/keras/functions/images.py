@@ -14,6 +14,7 @@ from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
     Floats,
     Ints,
+    Numbers,
     Reals,
     Size,
     Sizes,
@@ -188,7 +189,7 @@ _define_margins("crop_images", "cropping", -1)
 @define("ops.image.extract_patches")
 def _extract_patches(
     b: Builder,
-    images: Floats,
+    images: Numbers,
     size: Ints,
     strides: Ints | None = None,
     dilation_rate: Ints = (1,),

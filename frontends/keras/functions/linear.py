@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from irgraph import ops
+from irgraph.errors import UnsupportedError
 from irgraph.formulas import linear
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
@@ -23,10 +24,23 @@ from irgraph.frontends.keras.functions.table import define
 from irgraph.frontends.keras.layers.merging import stated_dot
 from irgraph.ir import dims
 from irgraph.ir.graph import Value
+from irgraph.ir.types import DType
 from irgraph.transform.builder import Builder
 
 
-@define("ops.matmul(x1, x2) tf.matmul(a, b)")
+def _wide_if_int8(b: Builder, operands: list[Value]) -> list[Value]:
+    """Keras 3 sums the products of int8 in int32."""
+    return [b.cast(x, DType.I32) if x.dtype is DType.I8 else x for x in operands]
+
+
+@define("ops.matmul")
+def _keras_matmul(b: Builder, x1: Operand, x2: Operand) -> Value:
+    pair = promote(b, x1, x2)
+    x, y = _wide_if_int8(b, pair) if min(each.rank for each in pair) > 1 else pair
+    return _matmul(b, x, y)
+
+
+@define("tf.matmul(a, b)")
 def _matmul(
     b: Builder,
     x: Operand,
@@ -37,6 +51,8 @@ def _matmul(
     adjoint_b: bool = False,
 ) -> Value:
     left, right = promote(b, x, y)
+    if left.dtype is DType.BOOL:
+        raise UnsupportedError("a product of boolean matrices is not supported; cast them first")
     return linear.matmul(b, left, right, transpose_a or adjoint_a, transpose_b or adjoint_b)
 
 
@@ -81,7 +97,7 @@ def _outer(b: Builder, x1: Operand, x2: Operand) -> Value:
 @define("ops.vdot")
 def _flat_dot(b: Builder, x1: Operand, x2: Operand) -> Value:
     x, y = (b.reshape(each, [-1]) for each in promote(b, x1, x2))
-    return linear.matmul(b, x, y)
+    return _matmul(b, x, y)
 
 
 @define("K.batch_dot")
@@ -90,7 +106,12 @@ def _batch_dot(layer: Layer, x: Floats, y: Floats, axes: Ints | None = None) -> 
     return stated_dot(layer, x, y, pair)
 
 
-@define("ops.einsum tf.einsum(equation)")
+@define("ops.einsum")
+def _keras_einsum(b: Builder, subscripts: str, *operands: Operand) -> Value:
+    return linear.einsum(b, subscripts, *_wide_if_int8(b, promote(b, *operands)))
+
+
+@define("tf.einsum(equation)")
 def _einsum(b: Builder, subscripts: str, *operands: Operand) -> Value:
     return linear.einsum(b, subscripts, *promote(b, *operands))
 

@@ -18,7 +18,7 @@ import numpy as np
 from irgraph.errors import UnsupportedError
 from irgraph.frontends.common.errors import blaming_the_model
 from irgraph.frontends.keras.convert.layer import Layer
-from irgraph.frontends.keras.functions.arguments import READERS, narrowed, widened
+from irgraph.frontends.keras.functions.arguments import READERS, as_tensor, narrowed, widened
 from irgraph.frontends.keras.model import releases
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
@@ -34,6 +34,11 @@ _AS_IN_VERSION_2 = re.compile(
     r"|gather_nd|pad"
     r"|expand_dims|softmax|reduce_\w+|norm|size|scalar_mul|depth_to_space|space_to_depth"
     r"|ones_like|zeros_like|to_float|to_int32)$))"
+)
+# In these a plain number is an int32 or a float32, so `x < 300` holds for every uint8.
+# In sums, products and the like it takes the type of the tensor beside it.
+_TYPES_ITS_NUMBERS = re.compile(
+    r"ops\.((less|greater)(_equal)?|(not_)?equal|isclose|f?mod|arctan2|hypot|logaddexp2?|heaviside)"
 )
 # tf.keras records some defaults along with the arguments that were given.
 _NEUTRAL_ARGUMENTS = {
@@ -81,6 +86,8 @@ class Function:
     def __call__(self, layer: Layer, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Positional arguments fill, in order, the parameters that no keyword names."""
         positional = _typed_arrays(layer.b, args) if self.name.startswith("ops.") else list(args)
+        if _TYPES_ITS_NUMBERS.fullmatch(self.name):
+            positional[:2] = (as_tensor(layer.b, item) for item in positional[:2])
         named = {key: item for key, item in kwargs.items() if key != "name"}
         narrows = self.name.startswith("ops.") and not layer.dialect.has(releases.WIDE_TYPES)
         given = (item for item in (*args, *kwargs.values()) if isinstance(item, Value))
