@@ -7,7 +7,7 @@ SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 HUB = $(VENV)/keras-hub
 HUB_PYTHON = PYTHONPATH=$(abspath $(HUB)) $(BIN)/python
 
-.PHONY: demo test lint sweep releases other-runtimes oldest
+.PHONY: demo test lint sweep random-models releases other-runtimes oldest
 .PHONY: test-keras-hub test-keras-hub-backbones benchmark-keras-hub
 
 demo: $(VENV)/.demo
@@ -38,6 +38,10 @@ benchmark-keras-hub: $(HUB)/.installed
 sweep: $(VENV)/.dev
 	$(BIN)/irgraph runtime install caffe2
 	IRGRAPH_SWEEP=all $(BIN)/python -m pytest -n auto --maxprocesses 4 tests/sweep $(PYTEST_FLAGS)
+
+random-models: $(VENV)/.dev
+	$(BIN)/irgraph runtime install caffe2
+	IRGRAPH_RANDOM_MODELS=2500 $(BIN)/python -m pytest -n auto --maxprocesses 4 tests/random_models $(PYTEST_FLAGS)
 
 releases: $(VENV)/.dev
 	$(BIN)/python -m tests.releases.matrix $(RELEASES)

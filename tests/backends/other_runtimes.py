@@ -46,16 +46,16 @@ _ACTIVATED = r"(rnn|gru|lstm)_(linear|sigmoid|tanh|relu|hard_sigmoid.*|leaky_rel
 KNOWN = {
     "reference": {
         _ACTIVATED: "it ignores the attribute `activations`",
-        "resize_linear_free_to_fixed.*": "it differs from both other runtimes",
+        "resize_linear_free_to_fixed.*": "within rounding of a cell, it takes the one before",
     },
     "openvino": {
-        "resize_cubic.*free.*": "it differs from both other runtimes",
-        "lrn_5.*": "it differs from both other runtimes",
+        "resize_cubic.*free.*": "it ignores the attribute `exclude_outside`",
+        "lrn_5.*": "it ignores the attribute `bias`",
         "reduce_mean_i(32|64)": "it rounds a quotient of integers",
         "top_k_ties": "among equals it does not take the first",
     },
 }
-"""Where a runtime is the odd one out: a pattern of our cases' names, and how."""
+"""Where a runtime departs from the standard: a pattern of our cases' names, and how."""
 
 
 def verdict(runtime, model, samples):
