@@ -110,7 +110,7 @@ def suppress_by_class(
     best, places = b.emit_all(ops.TopK(b.pad(ranking, {1: (0, lacking)}, value=-math.inf), total))
     is_valid = b.less(-math.inf, best)
     places = b.where(is_valid, places, 0)
-    labels = b.div(places, dims.maximum(count, 1))
+    labels = b.div(places, dims.maximum(count, 1, empty=True))
     rows = b.sub(places, b.mul(labels, count)) if kinds == 1 else places
     table = b.pad(b.reshape(boxes, (images, kinds * count, 4)), {1: (0, 1)})
     rows = b.where(is_valid, rows, kinds * count)

@@ -83,7 +83,9 @@ def unravel(b: Builder, positions: Value, sizes: Sequence[Value | Dim]) -> list[
     """The coordinates of row-major positions, one value for each axis."""
     coordinates = []
     for size in sizes[:0:-1]:
-        divisor = b.maximum(size, 1) if isinstance(size, Value) else dims.maximum(size, 1)
+        divisor = (
+            b.maximum(size, 1) if isinstance(size, Value) else dims.maximum(size, 1, empty=True)
+        )
         outer = b.div(positions, divisor)
         coordinates.append(b.sub(positions, b.mul(outer, size)))
         positions = outer

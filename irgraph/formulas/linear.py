@@ -65,7 +65,7 @@ def diagonal(b: Builder, x: Value, offset: int = 0, axis1: int = 0, axis2: int =
     x = b.transpose(x, [*(axis for axis in range(x.rank) if axis not in pair), *pair])
     *batch, rows, columns = x.shape
     row, column = max(-offset, 0), max(offset, 0)
-    count = dims.maximum(dims.minimum(rows - row, columns - column), 0)
+    count = dims.maximum(dims.minimum(rows - row, columns - column, empty=True), 0, empty=True)
     cells = b.add(b.mul(b.emit(ops.Range(count)), columns + 1), row * columns + column)
     return b.emit(ops.Gather(b.reshape(x, [*batch, rows * columns]), cells, len(batch)))
 

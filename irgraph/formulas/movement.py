@@ -203,7 +203,9 @@ def roll(b: Builder, x: Value, shift: Value, axis: int) -> Value:
         tail = int(fixed) % max(size, 1)
         return b.concat(b.split(x, axis, [size - tail, tail])[::-1], axis) if tail else x
     sources = b.sub(b.emit(ops.Range(size)), b.cast(shift, DType.I64))
-    return b.emit(ops.Gather(x, b.binary(ops.Mod, sources, dims.maximum(size, 1)), axis))
+    return b.emit(
+        ops.Gather(x, b.binary(ops.Mod, sources, dims.maximum(size, 1, empty=True)), axis)
+    )
 
 
 def reverse_sequence(b: Builder, x: Value, lengths: Value, axis: int, batch_axis: int) -> Value:

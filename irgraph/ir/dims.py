@@ -44,8 +44,8 @@ DATA_DEPENDENT = "$"
 MAY_BE_EMPTY = (DATA_DEPENDENT, "past_", "optional_")
 """How the name of a size starts that is often 0, such as the length of a cache.
 
-So may any other be, but shapes are simplified as if it were at least 1: `x[:, 1:]` has n-1
-columns. What a model itself computes from its sizes is worked out with `empty=True`.
+So may any other be, but shapes are simplified as if it were at least 1: `x[:, :1]` has one
+column. What a model itself computes from its sizes is worked out with `empty=True`.
 """
 
 # Products are multiplied out and a remainder names its operand twice, so a few ops could otherwise

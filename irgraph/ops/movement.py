@@ -240,7 +240,8 @@ def slice_extent(size: Dim, start: Dim | None, stop: Dim | None, step: int) -> t
     low_bound, high_bound = (start, stop) if step > 0 else (stop, start)
     low = lowest if low_bound is None else position(low_bound, is_low_end=True)
     high = highest if high_bound is None else position(high_bound, is_low_end=False)
-    return (low if step > 0 else high), dims.maximum(dims.ceil_div(high - low, abs(step)), 0)
+    count = dims.maximum(dims.ceil_div(high - low, abs(step)), 0, empty=True)
+    return (low if step > 0 else high), count
 
 
 @record

@@ -100,6 +100,23 @@ def test_one_cell_in_each_group():
     check_model(model, [[weight(1, 1, 1, 4)]], files=[".keras"])
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tf.shape(x[1:]),
+        lambda x: tf.where(tf.transpose(x) > 0),
+        lambda x: tf.while_loop(lambda i: i < tf.shape(x)[0] - 1, lambda i: [i + 1], [0]),
+        lambda x: tf.while_loop(
+            lambda i, y: i < tf.shape(x)[0], lambda i, y: (i + 1, 2 * y + x[i]), (1, tf.ones(3))
+        ),
+    ],
+)
+def test_counts_that_follow_from_an_empty_batch(function):
+    traced = tf.function(function, input_signature=[tf.TensorSpec([None, 3])], autograph=False)
+    inputs = [weight(rows, 3) for rows in (0, 1, 4)]
+    check_targets(traced, [([x], [y.numpy() for y in tf.nest.flatten(traced(x))]) for x in inputs])
+
+
 def test_a_number_over_a_tensor_is_a_true_quotient():
     graph = irgraph.parse("""graph(%x: f32[n]) {
       %c: f32[] = constant(41.0) %q = div(%c, %x) %whole = floor(%q) %w = floor_div(%c, %x)

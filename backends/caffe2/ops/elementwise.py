@@ -69,7 +69,7 @@ for _kind in (ops.Abs, ops.Rsqrt, ops.Relu, *_ROUNDING, *_CIRCULAR, *_EXPONENTIA
 # Softplus is missing on purpose: Caffe2's overflows from 89 on.
 for _activation in (ops.Selu, ops.Swish, ops.Softsign, ops.Mish):
     _directly(_activation, _activation.__name__)
-for _numeric in (ops.Add, ops.Sub, ops.Mul, ops.Div):
+for _numeric in (ops.Add, ops.Sub, ops.Mul):
     _directly(_numeric, _numeric.__name__, NUMBERS)
 for _logical in (ops.And, ops.Or, ops.Not):
     _directly(_logical, _logical.__name__, _BOOLEAN)
@@ -88,6 +88,13 @@ emits(ops.Mod, dtypes=FLOATS)(lambda op, e: e.aten("remainder", *op.operands))
 _through_aten(ops.Pow, NUMBERS)
 for _double in (ops.Maximum, ops.Minimum, ops.Expm1):
     _through_aten(_double, _DOUBLE)
+
+
+@emits(ops.Div, dtypes=NUMBERS)
+def _div(op: ops.Div, e: Emitter) -> Blob:
+    """A dividend that Caffe2 broadcasts is multiplied by a reciprocal: 41 / 41 is less than 1."""
+    is_exact = not op.x.dtype.is_float or ops.constant_scalar(op.x) == 1
+    return e.op("Div", op.x if is_exact else broadcast(e, op.x, e.result.shape), op.y)
 
 
 @emits(ops.Sign, dtypes=FLOATS)

@@ -91,11 +91,12 @@ def count_steps(
             low, high = (_as_counter(value, counters) for value in comparison.operands)
             if low and high and low.step > high.step:
                 gap = high.start - low.start + isinstance(comparison, ops.LessEqual)
-                counts.append(dims.maximum(dims.ceil_div(gap, low.step - high.step), 0))
+                turns = dims.ceil_div(gap, low.step - high.step)
+                counts.append(dims.maximum(turns, 0, empty=True))
             elif low and low.step > 0 and comparison.y in captures:
                 early_ends.append(test)
             else:
                 raise NoScanError
     if not counts:
         raise NoScanError
-    return dims.minimum(*counts), early_ends
+    return dims.minimum(*counts, empty=True), early_ends
