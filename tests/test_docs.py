@@ -1,30 +1,12 @@
-"""The front pages work as written, and every link leads somewhere."""
+"""Every link in the manual leads somewhere."""
 
 import re
-import shlex
-import shutil
 from pathlib import Path
 
 import pytest
 
-from irgraph.cli import main
-
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/cli.md"])
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    shutil.copy(ROOT / "examples" / "demo" / "shapes.keras", tmp_path / "model.keras")
-    monkeypatch.chdir(tmp_path)
-    text = (ROOT / page).read_text(encoding="utf-8")
-    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        if language == "python":
-            exec(code, {})
-        for line in code.splitlines() if language == "sh" else ():
-            with pytest.raises(SystemExit, match="0"):
-                main(shlex.split(line)[1:])
-    assert (tmp_path / "nets" / "predict_net.pb").exists()
 
 
 def anchors(page):

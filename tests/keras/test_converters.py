@@ -95,6 +95,18 @@ def test_the_converter_in_the_manual():
     check_model(keras.Sequential([keras.Input((3,)), layer]), files=[".keras"])
 
 
+def test_the_manuals_converter_for_a_lambda(tmp_path):
+    def double(x):
+        return 2 * x
+
+    stack = [keras.Input((3,)), keras.layers.Lambda(double, name="double")]
+    keras.Sequential(stack).save(tmp_path / "model.keras")
+    manual = (Path(__file__).parents[2] / "docs" / "keras-lambda.md").read_text()
+    exec(manual.partition("```python")[2].partition("```")[0], {"__name__": "manual"})
+    x = np.arange(6, dtype="float32").reshape(2, 3)
+    assert irgraph.compile(tmp_path / "model.keras", "onnx").run(x)[0].tolist() == (2 * x).tolist()
+
+
 def test_a_converter_for_an_activation():
     def doubled(x):
         return 2 * x

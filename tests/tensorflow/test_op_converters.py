@@ -4,6 +4,7 @@ import itertools
 import pkgutil
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -182,11 +183,8 @@ def test_a_user_adds_an_op():
     with pytest.raises(irgraph.UnsupportedError, match="AdjustContrastv2"):
         irgraph.load(graph_def)
 
-    @irgraph.tf_op("AdjustContrastv2")
-    def adjust_contrast(op, b, images, factor):
-        mean = b.reduce(ops.ReduceMean, images, [-3, -2], keepdims=True)
-        return b.add(b.mul(b.sub(images, mean), factor), mean)
-
+    manual = (Path(__file__).parents[2] / "docs" / "tensorflow-ops.md").read_text(encoding="utf-8")
+    exec(manual.partition("```python")[2].partition("```")[0], {"__name__": "manual"})
     check_targets(graph_def, [([X], [tf.image.adjust_contrast(X, 1.7).numpy()])])
 
 

@@ -1,4 +1,4 @@
-"""The pages on the tools work as written. Run this file to bring the table of ops up to date."""
+"""The manual's examples work as written. Run this file to bring the table of ops up to date."""
 
 import dataclasses
 import inspect
@@ -21,6 +21,11 @@ from irgraph.text.syntax import field_types, is_tuple
 ROOT = Path(__file__).resolve().parents[2]
 IR_PAGE = ROOT / "docs" / "ir.md"
 MARK = "<!-- ops -->\n"
+RUNNABLE = (
+    *("../README.md", "api.md", "cli.md", "caffe2.md", "onnx.md", "pytorch.md", "porting.md"),
+    *("control-flow.md", "debugging.md", "writing-a-pass.md", "ir.md"),
+)
+"""The pages whose examples need only the demo model. Others are run with their converters."""
 
 
 def blocks(page):
@@ -45,9 +50,7 @@ def workspace(tmp_path, monkeypatch):
         del OPS[name]
 
 
-@pytest.mark.parametrize(
-    "page", ["debugging.md", "writing-a-pass.md", "ir.md", "porting.md", "pytorch.md"]
-)
+@pytest.mark.parametrize("page", RUNNABLE)
 def test_the_code_on_a_page_runs(page, workspace, cli):
     namespace, output = {"__name__": __name__}, ""
     for language, code in blocks(page):
