@@ -48,6 +48,11 @@ DIFFERENCES = {
     ],
     "an empty signal is an error": [
         ("FFT|AudioSpectrogram|Conv2D: one axis", ANY, "empty_t"),
+        ("FFT3D", ANY, "empty_n"),
+    ],
+    "the first element of an axis is taken to exist": [
+        ("^Tile$", ANY, "empty_n"),
+        (": complex", ANY, "empty_t"),
     ],
     "TensorFlow gives NaN for the error function of a huge double": [
         ("(?i)erf", "float64", "huge infinite"),
