@@ -105,9 +105,7 @@ STORED_RMS_SCALING = Change((3, 4), "a file holds `rms_scaling`; before, a missi
 ROUNDED_RESIZE = Change((3, 6), "resized integers are rounded, not cut")
 SMALL_NORMS = Change((3, 6), "`UnitNormalization` has a least norm of 1e-12, not 1e-6")
 FUSED_ATTENTION = Change((3, 7), "plain multi-head attention replaces its masked scores")
-SCALED_SCORES = Change(
-    (3, 7), "`dot_product_attention` scales its scores; in 3.6, refused"
-)
+SCALED_SCORES = Change((3, 7), "`dot_product_attention` scales its scores; in 3.6, refused")
 MOVED_BIAS = Change((3, 7), "TensorFlow adds a bias or a column along the last axis, if it fits")
 MASKS_REMOVED = Change((3, 8), "`MultiHeadAttention` removes its arguments' masks for later layers")
 NO_RANDOM_CROP = Change((3, 8), "`RandomCrop` does nothing at inference; in 3.0 to 3.7, refused")
