@@ -71,6 +71,7 @@ OF_KERAS = cases.lines("""
 """)
 # Keras files hold a subscript as it was typed, and none of the ops that need the others.
 TENSORFLOW_ONLY = {"inverse_permutation", "reshape", "row_ids", "strided_key", "true_positions"}
+TENSORFLOW_ONLY |= {"sample", "shifted"}
 # Keras has no counterpart of the first two. Random numbers and strings need other comparisons.
 TESTED_APART = ("quantization", "detection", "sampling", "text")
 # Only text layers reach these from Keras, in keras/test_text_and_selection.py.
@@ -116,7 +117,9 @@ def test_every_formula_through_both_frontends(tmp_path):
     def only_in_tensorflow(x):
         order = tf.math.top_k(x[0, :, 0], tf.shape(x)[1]).indices
         rows = tf.RaggedTensor.from_row_lengths(x[0, 0], [1, 0, 2])
-        return tf.where(x > 0), tf.math.invert_permutation(order), rows.to_tensor()
+        crops = tf.image.crop_and_resize(x[..., None], [[0.1, 0.2, 0.9, 1.1]], [0], (3, 2))
+        halves = tf.bitwise.right_shift(order, 1)
+        return tf.where(x > 0), tf.math.invert_permutation(order), rows.to_tensor(), crops, halves
 
     with cProfile.Profile() as profile:
         traced = trace(only_in_tensorflow, ["n,t,3"], free=True)

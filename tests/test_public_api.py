@@ -29,7 +29,7 @@ TARGETS = {
 MADE_BY_IRGRAPH = {
     *(irgraph.DType, irgraph.FreeSize, irgraph.KerasLayer, irgraph.TFOp, irgraph.Value, Config),
     *(irgraph.Node, irgraph.Reference, irgraph.Rewriter, irgraph.ir.dims.SizeAlgebra),
-    OperandReader,
+    *(irgraph.IRGraphError, OperandReader),
     *(artifact for _, artifact in TARGETS.values()),
 }
 UNLISTED = {"Graph": {"allowance"}, "Layer": {"masked", "session", "spec"}}
@@ -100,7 +100,7 @@ def surface():
 def test_the_public_surface_is_the_pinned_one():
     pinned, current = set(PINNED.read_text().splitlines()), set(surface())
     assert not pinned - current, "this breaks programs that were written against a release"
-    assert not current - pinned, f"if this is meant to be public, run python {__file__}"
+    assert not (added := current - pinned), f"to make {added} public, run python {__file__}"
 
 
 if __name__ == "__main__":

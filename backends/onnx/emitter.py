@@ -116,6 +116,12 @@ class Emitter:
     def unsqueeze(self, x: Value | Wire, *axes: int) -> Wire:
         return self.op("Unsqueeze", x, self.integers(axes)) if axes else self[x]
 
+    def reduce(self, type: str, x: Value | Wire, axes: Sequence[int]) -> Wire:
+        """The axes are kept."""
+        if self.opset >= 18 or type == "ReduceSum":
+            return self.op(type, x, self.integers(axes), keepdims=1)
+        return self.op(type, x, axes=tuple(axes), keepdims=1)
+
     def reshape(self, x: Value | Wire, source: Shape, target: Shape) -> Wire:
         """Reads sizes at run time only if no fixed shape says the same."""
         if (codes := copy_and_infer(source, target)) is not None:

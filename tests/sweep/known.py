@@ -25,11 +25,13 @@ DIFFERENCES = {
         ("(?i)scatter|segment|sparsemax|stft|linspace|suppression|bitcast", "float", NOT_FINITE),
         ("(?i)attention", "float", NOT_FINITE),
         ("MaxPool: explicit|MaxPooling1D|adaptive_max|gelu", "float", "infinite"),
+        ("LSTM|GRU|RNN|Bidirectional", "float", "infinite"),
     ],
     "the error is about 1e-7 of the operands, but the result is far smaller": [
         ("(?i)elu|tanh_shrink|AutoContrast", "float", "small"),
         ("sigmoid|silu|swish|glu|gelu", "float", "low"),
         ("LSTMBlockCell|HSV", "float", "high"),
+        ("LSTM", "float", "offset"),
         ("(?i)lrn", "float", "large"),
         ("weights=p", "float16", "small"),
         ("sinc", "int", "nonzero limits"),

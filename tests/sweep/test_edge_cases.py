@@ -122,3 +122,17 @@ def test_a_number_over_a_tensor_is_a_true_quotient():
       %c: f32[] = constant(41.0) %q = div(%c, %x) %whole = floor(%q) %w = floor_div(%c, %x)
       return %whole, %w }""")
     check_targets(graph, [([np.float32([41, 20.5])], [np.float32([1, 2])] * 2)])
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("kind", [layers.LSTM, layers.GRU])
+def test_a_missing_reading_spoils_the_steps_after_it(kind, masked):
+    x, start = keras.Input((5, 4)), keras.Input((3,))
+    steps = layers.Masking()(x) if masked else x
+    options = {"return_sequences": True, "return_state": True}
+    both_ways = layers.Bidirectional(kind(3, **options))(steps)
+    resumed = kind(3, **options)(steps, initial_state=[start] * (1 + (kind is layers.LSTM)))
+    readings, state = weight(3, 5, 4), weight(3, 3)
+    readings[:, 1] = 0
+    readings[0, 2, 1] = state[1] = np.nan
+    check_model(keras.Model([x, start], [*both_ways, *resumed]), [[readings, state]], files=[])

@@ -53,7 +53,10 @@ def unpack(header: dict[str, Any], parts: Sequence[bytes]) -> list[NDArray[Any]]
 
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
-    from caffe2.python import workspace
+    try:
+        from caffe2.python import workspace
+    except ImportError as error:
+        sys.exit(str(error))
 
     predictors: dict[int, Any] = {}
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.backends.common.lowerings import NEUTRAL_EPSILON
+from irgraph.backends.onnx import nan
 from irgraph.backends.onnx.emitter import Emitter
 from irgraph.backends.onnx.schema import Wire
 from irgraph.backends.onnx.table import FLOATS, NUMBERS, REALS, emits, since
@@ -48,13 +49,10 @@ def _is_global_pool(op: ops.Reduce) -> bool:
 
 @emits(ops.ReduceSum, dtypes=NUMBERS - REALS, when=_is_exact_in_doubles)
 @emits(ops.ReduceSum, ops.ReduceProd, dtypes=REALS)
-def _reduce(op: ops.Reduce, e: Emitter, name: str = "") -> Wire:
-    if _is_global_pool(op) and not name:
+def _reduce(op: ops.Reduce, e: Emitter) -> Wire:
+    if _is_global_pool(op):
         return e.op(_GLOBAL_POOLS[type(op)], op.x)
-    name = name or type(op).__name__
-    if e.opset >= 18 or name == "ReduceSum":
-        return e.op(name, op.x, e.integers(op.axes), keepdims=1)
-    return e.op(name, op.x, axes=op.axes, keepdims=1)
+    return e.reduce(type(op).__name__, op.x, op.axes)
 
 
 @emits(ops.ReduceMean, dtypes=REALS)
@@ -73,8 +71,7 @@ def _mean(op: ops.ReduceMean, e: Emitter) -> Wire:
 def _extreme(op: ops.Reduce, e: Emitter) -> Wire:
     if not op.x.dtype.is_float:
         return _reduce(op, e)
-    # Runtimes pass over NaN. A sum of squares is NaN just if a term is, and otherwise this adds 0.
-    alarm = e.op("Relu", e.op("Neg", _reduce(op, e, "ReduceSumSquare")))
+    alarm = nan.alarm(e, op.x, op.axes)  # Runtimes pass over NaN.
     return e.op("Add", _reduce(op, e), alarm)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.backends.common.sizes import may_be_empty
+from irgraph.backends.onnx import nan
 from irgraph.backends.onnx.emitter import Emitter
 from irgraph.backends.onnx.schema import Attribute, Wire
 from irgraph.backends.onnx.table import emits
@@ -61,13 +62,13 @@ def is_native(op: ops.Recurrent) -> bool:
 @emits(ops.RNN, ops.GRU, ops.LSTM, when=is_native)
 def _recurrent(op: ops.Recurrent, e: Emitter) -> Sequence[Wire | None]:
     if op.mask is not None:
-        return _masked(op, op.mask, e)
+        return nan.restored_in_recurrence(e, op, _masked(op, op.mask, e))
     own, partner = e.node, _opposite_direction(op, e)
     nodes = [own] if partner is None else [partner, own] if op.reverse else [own, partner]
     layers = [node.op for node in nodes if isinstance(node.op, ops.Recurrent)]
     history, *states = _operator(e, layers, op.x)
 
-    def results(node: Node) -> list[Wire | None]:
+    def results(node: Node) -> Sequence[Wire | None]:
         def pick(wire: Wire, axis: int) -> Wire:
             if partner is None:
                 return e.squeeze(wire, axis)
@@ -81,10 +82,11 @@ def _recurrent(op: ops.Recurrent, e: Emitter) -> Sequence[Wire | None]:
             return e.op("Where", has_steps, state, initial or e.literal(0, op.x.dtype))
 
         ends = zip(node.results[1:], states, op.initial_states, strict=True)
-        return [
+        wires = [
             _history(e, op, pick(history, 1)) if node.result.user_count else None,
             *(last(state, first) if value.user_count else None for value, state, first in ends),
         ]
+        return nan.restored_in_recurrence(e, layers[nodes.index(node)], wires)
 
     if partner is not None:
         e.bind(partner, results(partner))
@@ -94,7 +96,7 @@ def _recurrent(op: ops.Recurrent, e: Emitter) -> Sequence[Wire | None]:
 def _masked(op: ops.Recurrent, mask: Value, e: Emitter) -> Sequence[Wire | None]:
     wants_steps, wants_h, *wants_c = (value.user_count for value in e.node.results)
     flags, one, dtype = e.cast(mask, DType.I64), e.integers(1), op.x.dtype
-    total = e.op("ReduceSum", flags, e.integers([1]), keepdims=1)
+    total = e.reduce("ReduceSum", flags, [1])
     blanks = e.op("Sub", one, flags)
     seen, skipped = (e.op("CumSum", each, one, reverse=op.reverse) for each in (flags, blanks))
     places = e.op("Sub", e.op("Where", mask, seen, e.op("Add", total, skipped)), one)

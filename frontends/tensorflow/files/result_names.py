@@ -35,6 +35,7 @@ RESULT_NAMES = {
     "NonMaxSuppressionV4": "selected_indices valid_outputs",
     "NonMaxSuppressionV5": "selected_indices selected_scores valid_outputs",
     "Qr": "q r",
+    "QuantizeV2": "output output_min output_max",
     "RaggedGather": "output_nested_splits output_dense_values",
     "RaggedRange": "rt_nested_splits rt_dense_values",
     "RaggedTensorToSparse": "sparse_indices sparse_values sparse_dense_shape",
