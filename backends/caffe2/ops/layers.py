@@ -103,7 +103,11 @@ def _matmul(op: ops.MatMul, e: Emitter) -> Blob:
 
 @emits(ops.MatMul, dtypes=NUMBERS)
 def _other_matmul(op: ops.MatMul, e: Emitter) -> Blob:
-    return e.aten("matmul", op.x, op.y)
+    if not may_be_empty(op.x.shape[-1]):
+        return e.aten("matmul", op.x, op.y)
+    # ATen leaves a sum of no terms unwritten, so each sum gets a term that is 0.
+    x = e.aten("constant_pad_nd", op.x, pad=[0, 1], value=0)
+    return e.aten("matmul", x, e.aten("constant_pad_nd", op.y, pad=[0, 0, 0, 1], value=0))
 
 
 def _channel_order(op: ops.ScaleBias | ops.BatchNorm) -> str | None:

@@ -59,6 +59,11 @@ def widened(b: Builder, item: Any) -> Any:
     return b.cast(item, DType.F64) if is_wide else item
 
 
+def quotient_dtype(dtype: DType) -> DType:
+    """TensorFlow divides integers in a type of floats that holds them."""
+    return dtype if dtype.is_float else DType.F32 if dtype.bits <= 16 else DType.F64
+
+
 def _only_floats(b: Builder, item: Any) -> Value:
     if isinstance(item, Value) and not item.dtype.is_float:
         raise UnsupportedError("it is supported on floats only; cast its input")
@@ -165,7 +170,6 @@ Indices: TypeAlias = Annotated[Value, as_indices]
 Numbers: TypeAlias = Annotated[Value, as_tensor, narrowed]
 Operand: TypeAlias = Annotated[Any, narrowed]
 """Left as it is for `promote`."""
-FloatOperand: TypeAlias = Annotated[Any, widened, narrowed]
 Tensors: TypeAlias = Annotated[Sequence[Value], _as_tensors]
 Size: TypeAlias = Annotated[Dim, as_size]
 Sizes: TypeAlias = Annotated[tuple[Dim, ...], as_shape]

@@ -27,7 +27,6 @@ from irgraph.frontends.keras.convert import addition
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
     Bools,
-    FloatOperand,
     Floats,
     Numbers,
     Operand,
@@ -35,6 +34,8 @@ from irgraph.frontends.keras.functions.arguments import (
     as_floats,
     as_tensor,
     promote,
+    quotient_dtype,
+    widened,
 )
 from irgraph.frontends.keras.functions.table import define, everywhere
 from irgraph.frontends.keras.model import releases
@@ -67,8 +68,11 @@ def _of_two(spellings: str, formula: _Binary, dtype: DType | None = None) -> Non
 
 def _of_two_floats(spellings: str, formula: _Binary) -> None:
     @define(spellings)
-    def apply(b: Builder, x: FloatOperand, y: FloatOperand) -> Value:
-        return formula(b, *(as_floats(b, each) for each in promote(b, x, y)))
+    def apply(layer: Layer, x: Operand, y: Operand) -> Value:
+        b, pair = layer.b, promote(layer.b, x, y)
+        if layer.dialect.has(releases.WIDE_FLOATS):
+            pair = [widened(b, each) for each in pair]
+        return formula(b, *(as_floats(b, each) for each in pair))
 
 
 @define("ops.add")
@@ -179,10 +183,8 @@ for _name, _as in (("and", "logical_and"), ("or", "logical_or"), ("xor", "not_eq
 
 
 def _true_division(formula: _Binary) -> _Binary:
-    """TensorFlow divides integers in a type of floats that holds them."""
-
     def divide(b: Builder, x: Value, y: Value) -> Value:
-        dtype = x.dtype if x.dtype.is_float else DType.F32 if x.dtype.bits <= 16 else DType.F64
+        dtype = quotient_dtype(x.dtype)
         return formula(b, b.cast(x, dtype), b.cast(y, dtype))
 
     return divide

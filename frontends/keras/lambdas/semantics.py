@@ -110,6 +110,12 @@ def _check_tensor_operator(layer: Layer, symbol: str, pair: Sequence[Any]) -> No
         x.dtype is not DType.BOOL for x in pair if isinstance(x, Value)
     ):
         raise UnsupportedError(f"it applies {symbol} to the bits of integers")
+    has_booleans = any(isinstance(x, Value) and x.dtype is DType.BOOL for x in pair)
+    if symbol in ("*", "+") and has_booleans and any(isinstance(x, int) for x in pair):
+        raise UnsupportedError(
+            f"{symbol} of booleans and an integer means different things to each backend; "
+            "cast the booleans"
+        )
     if symbol in ("==", "!=") and not layer.dialect.has(releases.TENSORFLOW_2):
         raise UnsupportedError(f"in TensorFlow 1, {symbol} did not compare the elements of tensors")
 

@@ -6,7 +6,7 @@ from irgraph import ops
 from irgraph.formulas.attention import Masking
 from irgraph.frontends.keras.convert.activations import relu
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
-from irgraph.frontends.keras.layers.common import as_float, listed_axes
+from irgraph.frontends.keras.layers.common import as_float, as_float_operand, listed_axes
 from irgraph.frontends.keras.model import releases
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
@@ -16,7 +16,7 @@ from irgraph.ir.types import DType
 def activation(layer: Layer, x: Value) -> Value:
     function = layer.activation()
     keeps_integers = function.name in ("linear", "relu", "relu6")
-    return function(layer.b, x if keeps_integers else as_float(layer, x))
+    return function(layer.b, x if keeps_integers else as_float_operand(layer, x))
 
 
 @keras_layer("ReLU", supports_masking=True)
@@ -31,17 +31,19 @@ def general_relu(layer: Layer, x: Value) -> Value:
 @keras_layer("LeakyReLU", supports_masking=True)
 def leaky_relu(layer: Layer, x: Value) -> Value:
     slope = layer.config.get("negative_slope", layer.config.get("alpha", 0.3))
-    return relu(layer.b, as_float(layer, x), float(slope))
+    return relu(layer.b, as_float_operand(layer, x), float(slope))
 
 
 @keras_layer("ELU", supports_masking=True)
 def elu(layer: Layer, x: Value) -> Value:
-    return layer.b.emit(ops.Elu(as_float(layer, x), float(layer.config.get("alpha", 1))))
+    return layer.b.emit(ops.Elu(as_float_operand(layer, x), float(layer.config.get("alpha", 1))))
 
 
 @keras_layer("ThresholdedReLU", supports_masking=True)
 def thresholded_relu(layer: Layer, x: Value) -> Value:
-    return layer.b.where(layer.b.less(float(layer.config["theta"]), x), x, 0)
+    b = layer.b
+    # A product, as in Keras, so that NaN stays NaN.
+    return b.mul(x, b.cast(b.less(float(layer.config["theta"]), x), x.dtype))
 
 
 # The shapes of their weights already show which axes are shared.
@@ -69,7 +71,7 @@ def s_shaped_relu(layer: Layer, x: Value) -> Value:
 
 @keras_layer("Softmax", supports_masking=True)
 def masked_softmax(layer: Layer, x: Value) -> Value:
-    b, dialect, x = layer.b, layer.dialect, as_float(layer, x)
+    b, dialect, x = layer.b, layer.dialect, as_float_operand(layer, x)
     mask = layer.mask
     # In TensorFlow 2.4, a mask of steps would have failed; so it was 2.3, which states the same.
     is_older = dialect.release == "2.4.0" and isinstance(mask, Value) and mask.rank < x.rank

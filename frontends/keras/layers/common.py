@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from irgraph.errors import ModelError, UnsupportedError
 from irgraph.frontends.keras.convert.layer import Layer
+from irgraph.frontends.keras.functions.arguments import widened
+from irgraph.frontends.keras.model import releases
 from irgraph.ir import axes
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType
@@ -42,6 +44,16 @@ def as_float(layer: Layer, x: Value) -> Value:
     if x.dtype.is_float:
         return x
     return layer.b.cast(x, layer.dtype if layer.dtype.is_float else DType.F32)
+
+
+def as_float_operand(layer: Layer, x: Value) -> Value:
+    """`as_float`, for a layer that hands its input as it is to a function of `keras.ops`."""
+    return as_float(layer, widened(layer.b, x) if layer.dialect.has(releases.WIDE_FLOATS) else x)
+
+
+def in_compute_type(layer: Layer, x: Value) -> Value:
+    """For a layer that does its own casting."""
+    return layer.b.cast(x, layer.dtype) if layer.policy and layer.dtype.is_float else x
 
 
 def optional_bias(layer: Layer, *shape: int | None) -> Value | None:

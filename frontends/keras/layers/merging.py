@@ -14,6 +14,7 @@ from irgraph.errors import ModelError, UnsupportedError
 from irgraph.formulas.statistics import all_true, any_true, unit_vectors
 from irgraph.frontends.keras.convert.addition import add
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
+from irgraph.frontends.keras.functions.arguments import quotient_dtype
 from irgraph.frontends.keras.layers.common import EPSILON
 from irgraph.frontends.keras.model import releases
 from irgraph.ir.axes import normalize_axis
@@ -69,7 +70,7 @@ def _merge(layer: Layer, kind: str, inputs: Any) -> Value:
     join = partial(add, layer) if _OPS[kind] is ops.Add else partial(b.binary, _OPS[kind])
     y = reduce(join, values)
     if kind == "Average":
-        y = b.div(y if y.dtype.is_float else b.cast(y, DType.F32), len(values))
+        y = b.div(b.cast(y, quotient_dtype(y.dtype)), len(values))
     return layer.with_mask(y, mask)
 
 

@@ -9,7 +9,12 @@ from irgraph.errors import ModelError, UnsupportedError
 from irgraph.formulas import statistics
 from irgraph.formulas.statistics import affine, spread_over
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
-from irgraph.frontends.keras.layers.common import as_float, listed_axes
+from irgraph.frontends.keras.layers.common import (
+    as_float,
+    as_float_operand,
+    in_compute_type,
+    listed_axes,
+)
 from irgraph.frontends.keras.model import releases
 from irgraph.ir import dims
 from irgraph.ir.axes import channels_first, channels_last, normalize_axis
@@ -28,10 +33,6 @@ def _widened(layer: Layer, x: Value) -> Value:
         raise UnsupportedError("Keras would round its result to integers; cast its input to floats")
     x = as_float(layer, x)
     return layer.b.cast(x, DType.F32) if x.dtype is DType.F16 else x
-
-
-def _narrowed(layer: Layer, y: Value) -> Value:
-    return layer.b.cast(y, layer.dtype) if layer.policy and layer.dtype.is_float else y
 
 
 def _parameter(layer: Layer, role: str, x: Value, shape: Sequence[Dim] | None) -> Value:
@@ -85,7 +86,7 @@ def batch_normalization(layer: Layer, x: Value) -> Value:
     else:
         deviation = b.emit(ops.Sqrt(b.add(spread_over(b, variance, x, axes), epsilon)))
         y = affine(b, b.div(b.sub(x, spread_over(b, mean, x, axes)), deviation), axes, scale, bias)
-    return _narrowed(layer, y)
+    return in_compute_type(layer, y)
 
 
 def _raises_epsilon(layer: Layer, x: Value, axes: list[int]) -> bool:
@@ -108,9 +109,9 @@ def layer_normalization(layer: Layer, x: Value) -> Value:
     if layer.config.get("rms_scaling") or (is_unstated and lacks_beta):
         layer.config.ignore("scale", "center")
         scale = _parameter(layer, "gamma", x, shape)
-        return _narrowed(layer, rms_scaled(b, x, axes, scale, epsilon))
+        return in_compute_type(layer, rms_scaled(b, x, axes, scale, epsilon))
     scale_and_bias = _scale_and_bias(layer, x, shape)
-    return _narrowed(layer, statistics.layer_norm(b, x, axes, *scale_and_bias, epsilon))
+    return in_compute_type(layer, statistics.layer_norm(b, x, axes, *scale_and_bias, epsilon))
 
 
 def rms_scaled(b: Builder, x: Value, axes: list[int], scale: Value | None, epsilon: float) -> Value:
@@ -126,7 +127,7 @@ def rms_normalization(layer: Layer, x: Value) -> Value:
     scale = b.cast(layer.weight("scale", [x.shape[axis] for axis in axes]), wide.dtype)
     y = statistics.rms_norm(b, wide, axes, layer.config["epsilon"])
     # Keras broadcasts the scale from the right, whichever axes it belongs to.
-    return _narrowed(layer, b.mul(y, scale))
+    return in_compute_type(layer, b.mul(y, scale))
 
 
 @keras_layer("GroupNormalization", supports_masking=True, autocast=False)
@@ -150,7 +151,7 @@ def group_normalization(layer: Layer, x: Value) -> Value:
         epsilon=float(config["epsilon"]),
     )
     result = b.reshape(b.emit(y), last.shape)
-    return _narrowed(layer, b.move_axis(result, -1, axis) if axis != 1 else result)
+    return in_compute_type(layer, b.move_axis(result, -1, axis) if axis != 1 else result)
 
 
 def _as_sequence(b: Builder, x: Value, channels_lead: bool) -> Value:
@@ -163,4 +164,4 @@ def _as_sequence(b: Builder, x: Value, channels_lead: bool) -> Value:
 def unit_normalization(layer: Layer, x: Value) -> Value:
     axes = listed_axes(layer.config.get("axis", -1), x.rank)
     least_square = 1e-24 if layer.dialect.has(releases.SMALL_NORMS) else 1e-12
-    return statistics.unit_vectors(layer.b, as_float(layer, x), axes, least_square)
+    return statistics.unit_vectors(layer.b, as_float_operand(layer, x), axes, least_square)

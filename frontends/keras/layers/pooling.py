@@ -8,7 +8,7 @@ from irgraph import ops
 from irgraph.formulas import windows
 from irgraph.formulas.windows import Sweep
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
-from irgraph.frontends.keras.layers.common import as_float, for_ranks, layout_of
+from irgraph.frontends.keras.layers.common import as_float_operand, for_ranks, layout_of
 from irgraph.frontends.keras.model import releases, theano
 from irgraph.ir.axes import spatial_axes
 from irgraph.ir.graph import Value
@@ -36,7 +36,7 @@ def global_pooling(layer: Layer, x: Value) -> Value:
     axes, keepdims = spatial_axes(layout), layer.config.get("keepdims", False)
     is_sequence_mean = layer.kind == "GlobalAveragePooling1D"
     heeds_mask = is_sequence_mean and layer.dialect.has(releases.POOLING_MASKS)
-    x = as_float(layer, x) if layer.version >= 3 and "Average" in layer.kind else x
+    x = as_float_operand(layer, x) if layer.version >= 3 and "Average" in layer.kind else x
     if layer.mask is None or not heeds_mask:
         return b.reduce(ops.ReduceMax if "Max" in layer.kind else ops.ReduceMean, x, axes, keepdims)
     mask = b.expand_dims(b.cast(layer.mask, DType.BOOL), layout.index("C"))

@@ -12,7 +12,13 @@ from irgraph.errors import UnsupportedError, warn
 from irgraph.formulas import images
 from irgraph.formulas.images import RESIZE_METHODS
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
-from irgraph.frontends.keras.layers.common import as_float, for_ranks, layout_of, require_inference
+from irgraph.frontends.keras.layers.common import (
+    as_float,
+    for_ranks,
+    in_compute_type,
+    layout_of,
+    require_inference,
+)
 from irgraph.frontends.keras.model import releases
 from irgraph.ir import dims
 from irgraph.ir.axes import spatial_axes
@@ -139,13 +145,14 @@ def center_crop(layer: Layer, x: Value) -> Value:
     return _fitted(layer, x, [fits * large + (1 - fits) * small for large, small in crops])
 
 
-@keras_layer("RandomCrop", ignore=["bounding_box_format", "rng_type"])
+@keras_layer("RandomCrop", autocast=False, ignore=["bounding_box_format", "rng_type"])
 def random_crop(layer: Layer, x: Value) -> Value:
     require_inference(layer)
     if layer.dialect.has(releases.NO_RANDOM_CROP, layer.path):
         layer.config.ignore("height", "width", "data_format")
         return x
-    x, layout, target = as_float(layer, x), layout_of(layer, x), _target(layer)
+    x = in_compute_type(layer, as_float(layer, x))
+    layout, target = layout_of(layer, x), _target(layer)
     if _image_size(x, layout) == list(target):
         return x
     if layer.version >= 3:
