@@ -16,7 +16,7 @@ DIFFERENCES = {
         ("(?i)matmul|einsum|dot|conv|moments|(layer|group)_?norm|standardization", "float", "huge"),
         (ANY, "float16", "large huge"),
         (r"ops\.(matmul|vdot|einsum|round|fmod)|\*\*|standardization|Dot", "int", "limits"),
-        ("weights=p|Attention", "int", "limits"),
+        ("weights=p", "int", "limits"),
         ("matmul|einsum", "uint8", "nonzero"),
         ("MaxPool", "float64", "huge"),
         ("rgb_to_grayscale", "float64", "huge"),
@@ -25,9 +25,10 @@ DIFFERENCES = {
         ("UpSampling|CenterCrop|AutoContrast|Softmax.axis=.1,3", "float", NOT_FINITE),
         ("(?i)resiz|ScaleAnd|fft|spectrogram|lrn|hsv|complex|patches", "float", NOT_FINITE),
         ("(?i)scatter|segment|sparsemax|stft|linspace|suppression|bitcast", "float", NOT_FINITE),
-        ("(?i)attention|LocallyConnected.*implementation=[23]", "float", NOT_FINITE),
+        ("(?i)attention|LocallyConnected(.D$|.*implementation=[23])", "float", NOT_FINITE),
         ("MaxPool: explicit|MaxPooling1D|adaptive_max|gelu", "float", "infinite"),
         ("LSTM|GRU|RNN|Bidirectional", "float", "infinite"),
+        ("LSTM|GRU|RNN|Bidirectional", "float64", "huge"),
     ],
     "the error is about 1e-7 of the operands, but the result is far smaller": [
         ("(?i)elu|tanh_shrink|AutoContrast|^Activation$", "float", "small"),
@@ -40,6 +41,15 @@ DIFFERENCES = {
     ],
     "float16 is rounded at other steps, and a large term cancels or is exponentiated": [
         ("squareplus|(?i:attention)", "float16", "high low"),
+    ],
+    "Keras rounds a float32 result through the float16 of its input": [
+        ("^(Layer|Group)Normalization$", "float16", "ties small high low infinite nan"),
+    ],
+    "a float that an integer type cannot hold has no defined cast": [
+        ("SpectralNormalization", "int", "nonzero limits"),
+    ],
+    "Keras 3.16 makes int32 of masked booleans": [
+        ("^Masking$", "bool", "flags empty_n"),
     ],
     "Keras takes a uint32 for an int32": [
         (r"ops\.sign", "uint32", "limits"),
@@ -72,4 +82,13 @@ def unexplained(name, dtype, mismatches):
         if re.search(cases, name) and re.search(dtypes, dtype)
         for family in families.split()
     }
-    return [(target, family, text) for target, family, text in mismatches if family not in excused]
+    return [
+        (target, family, text)
+        for target, family, text in mismatches
+        if family not in excused and not _is_negative_id(name, target, text)
+    ]
+
+
+def _is_negative_id(name, target, text):
+    """Keras counts it from the end of the table, and `nn.Embedding` raises an error."""
+    return "Embedding" in name and target == "pytorch" and "index out of range" in text

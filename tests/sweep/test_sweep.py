@@ -30,7 +30,14 @@ OF_KERAS = {
     "uint32": ["x[:, :, 0] + i"],
     "int64": ["x % p", "ops.isclose(x, y, 0.3, 0.5)"],
 }
-OF_LAYERS = {"float32": "GRU MultiHeadAttention"}
+OF_LAYERS = {
+    "float32": "GRU MultiHeadAttention ThresholdedReLU",
+    "float64": "RandomCrop",
+    "int32": "Average",
+    "int64": "LeakyReLU",
+}
+CRASH_WHEN_EMPTY = ("QuantizeV2",)
+"""TensorFlow itself aborts the process on these."""
 ALIASES = ("ops.hard_swish", "ops.swish", "tf.swish")
 """A model records these under their other names."""
 
@@ -51,7 +58,7 @@ def share(names, usual, dtypes=DTYPES):
 def test_tensorflow_op(name, dtype):
     found = tensorflow_ops.check(CASES[name], dtype)
     assert found is not None or name not in OF_TENSORFLOW.get(dtype, "").split()
-    for size in "nt" if dtype == "float32" else ():
+    for size in "nt" if dtype == "float32" and name not in CRASH_WHEN_EMPTY else ():
         found = (found or []) + (tensorflow_ops.check(CASES[name], dtype, empty=size) or [])
     assert not unexplained(name, dtype, found or [])
 

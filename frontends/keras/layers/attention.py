@@ -12,7 +12,6 @@ from irgraph.formulas.attention import Masking, attend, causal_mask, joint_mask
 from irgraph.formulas.linear import matmul, offsets
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
 from irgraph.frontends.keras.convert.training import dropped_out
-from irgraph.frontends.keras.layers.common import as_float_operand
 from irgraph.frontends.keras.layers.recurrent_cells import require_no_dropout
 from irgraph.frontends.keras.model import releases
 from irgraph.frontends.keras.model.trees import flatten
@@ -169,7 +168,9 @@ def single_head_attention(
         raise ModelError("it takes [query, value] or [query, value, key]")
     query, value, key = (*inputs, inputs[1])[:3]
     query_mask, value_mask = (*flatten(layer.mask), None)[:2]
-    scores = _scores(layer, *(as_float_operand(layer, x) for x in (query, key)))
+    if not all(x.dtype.is_float for x in inputs):
+        raise UnsupportedError("Keras would round its scores to integers; cast its inputs to floats")
+    scores = _scores(layer, query, key)
     masks = [value_mask and b.expand_dims(value_mask, -2)]
     dialect, is_keras2 = layer.dialect, layer.version < 3
     if layer.config.get("causal") or use_causal_mask:
@@ -179,7 +180,7 @@ def single_head_attention(
     zeroes = dialect.has(releases.ATTENTION_ZEROES)
     weights = Masking(replaces=zeroes, zeroes=zeroes).softmax(b, scores, joint_mask(b, masks), [-1])
     weights = dropped_out(b, weights, layer.config.get("dropout"))
-    y = b.emit(ops.MatMul(weights, b.cast(value, weights.dtype)))
+    y = b.emit(ops.MatMul(weights, value))
     if query_mask is not None:
         y = b.where(b.expand_dims(b.cast(query_mask, DType.BOOL), -1), y, 0)
     y = layer.with_mask(y, query_mask if is_keras2 or dialect.has(releases.LIST_MASKS) else None)
