@@ -237,6 +237,7 @@ PYTHON_2 = "YwEAAAABAAAAAgAAAEMAAABzCAAAAHwAAGQBABVTKAIAAABOaQIAAAA="
         (dumped("lambda x: (yield x)"), "generator"),
         (dumped("lambda x: 3"), "other than tensors"),
         (dumped("lambda x: x.numpy()"), "the attribute numpy"),
+        (dumped("lambda x: (x > 0) * 2"), "cast the booleans"),
         (dumped("lambda x: np.sqrt(x)"), "computed from the data"),
         (dumped("lambda x: K.sum(x, keepdims='no')"), "K.sum cannot take these arguments"),
         (dumped("a = b = [1]; a += [2]; return x * len(b)"), "in place"),

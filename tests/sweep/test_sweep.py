@@ -28,7 +28,7 @@ OF_KERAS = {
     "float16": ["ops.equal(x, 0.1)"],
     "int8": ["ops.matmul(s, ops.swapaxes(x, 1, 2))"],
     "uint32": ["x[:, :, 0] + i"],
-    "int64": ["x % p", "ops.isclose(x, y, 0.3, 0.5)"],
+    "int64": ["x % p", "ops.isclose(x, y, 0.3, 0.5)", "ops.arctan2(x, 0.1)", "ops.vdot(x, y)"],
 }
 OF_LAYERS = {
     "float32": "GRU MultiHeadAttention ThresholdedReLU",
