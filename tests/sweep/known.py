@@ -31,7 +31,7 @@ DIFFERENCES = {
         ("LSTM|GRU|RNN|Bidirectional", "float64", "huge"),
     ],
     "the error is about 1e-7 of the operands, but the result is far smaller": [
-        ("(?i)elu|tanh_shrink|AutoContrast|^Activation$", "float", "small"),
+        ("(?i)elu|tanh_shrink|AutoContrast|^Activation$|^QuantizeV2", "float", "small"),
         ("sigmoid|silu|swish|glu|gelu", "float", "low"),
         ("LSTMBlockCell|HSV", "float", "high"),
         ("LSTM", "float", "offset"),
@@ -57,6 +57,7 @@ DIFFERENCES = {
     "a tie goes the other way": [
         ("Unique", "float16", "ties small high low infinite nan"),
         (r"round\(x, 1", "float16", "high low"),
+        ("QuantizeAndDequantizeV[24]", "float32", "ties infinite"),
         (r"ops\.argmax|CombinedNonMax|Bitcast|: complex", "float", "ties"),
         (r"ops\.image\.resize|Resizing|UpSampling", "int", "ties nonzero limits"),
     ],
