@@ -169,7 +169,7 @@ def single_head_attention(
     query, value, key = (*inputs, inputs[1])[:3]
     query_mask, value_mask = (*flatten(layer.mask), None)[:2]
     if not all(x.dtype.is_float for x in inputs):
-        raise UnsupportedError("Keras would round its scores to integers; cast its inputs to floats")
+        raise UnsupportedError("Keras would compute integer scores; cast its inputs to floats")
     scores = _scores(layer, query, key)
     masks = [value_mask and b.expand_dims(value_mask, -2)]
     dialect, is_keras2 = layer.dialect, layer.version < 3
