@@ -12,6 +12,7 @@ import numpy as np
 
 from irgraph import ops
 from irgraph.errors import UnsupportedError
+from irgraph.frontends.keras.convert.floats import widened
 from irgraph.ir.axes import normalize_axis
 from irgraph.ir.dims import Dim, FreeSize
 from irgraph.ir.graph import Value
@@ -51,17 +52,6 @@ def narrowed(b: Builder, item: Any) -> Any:
     """Before 3.12, Keras 3 computed in 32 bits what it was given in 64."""
     is_wide = isinstance(item, Value) and item.dtype in _NARROWED
     return b.cast(item, _NARROWED[item.dtype]) if is_wide else item
-
-
-def widened(b: Builder, item: Any) -> Any:
-    """From 3.16 on, a function that needs floats makes float64 of int64."""
-    is_wide = isinstance(item, Value) and item.dtype in (DType.I64, DType.U64)
-    return b.cast(item, DType.F64) if is_wide else item
-
-
-def quotient_dtype(dtype: DType) -> DType:
-    """TensorFlow divides integers in a type of floats that holds them."""
-    return dtype if dtype.is_float else DType.F32 if dtype.bits <= 16 else DType.F64
 
 
 def _only_floats(b: Builder, item: Any) -> Value:

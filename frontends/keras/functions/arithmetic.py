@@ -24,6 +24,7 @@ from irgraph.formulas.arithmetic import (
     square,
 )
 from irgraph.frontends.keras.convert import addition
+from irgraph.frontends.keras.convert.floats import quotient_dtype, widened
 from irgraph.frontends.keras.convert.layer import Layer
 from irgraph.frontends.keras.functions.arguments import (
     Bools,
@@ -34,8 +35,6 @@ from irgraph.frontends.keras.functions.arguments import (
     as_floats,
     as_tensor,
     promote,
-    quotient_dtype,
-    widened,
 )
 from irgraph.frontends.keras.functions.table import define, everywhere
 from irgraph.frontends.keras.model import releases

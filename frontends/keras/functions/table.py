@@ -17,8 +17,9 @@ import numpy as np
 
 from irgraph.errors import UnsupportedError
 from irgraph.frontends.common.errors import blaming_the_model
+from irgraph.frontends.keras.convert.floats import widened
 from irgraph.frontends.keras.convert.layer import Layer
-from irgraph.frontends.keras.functions.arguments import READERS, as_tensor, narrowed, widened
+from irgraph.frontends.keras.functions.arguments import READERS, as_tensor, narrowed
 from irgraph.frontends.keras.model import releases
 from irgraph.ir.graph import Value
 from irgraph.ir.types import DType

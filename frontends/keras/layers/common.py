@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from irgraph.errors import ModelError, UnsupportedError
+from irgraph.frontends.keras.convert.floats import widened
 from irgraph.frontends.keras.convert.layer import Layer
-from irgraph.frontends.keras.functions.arguments import widened
 from irgraph.frontends.keras.model import releases
 from irgraph.ir import axes
 from irgraph.ir.graph import Value

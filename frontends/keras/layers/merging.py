@@ -14,7 +14,7 @@ from irgraph.errors import ModelError, UnsupportedError
 from irgraph.formulas.statistics import all_true, any_true, unit_vectors
 from irgraph.frontends.keras.convert.addition import add
 from irgraph.frontends.keras.convert.converters import Layer, keras_layer
-from irgraph.frontends.keras.functions.arguments import quotient_dtype
+from irgraph.frontends.keras.convert.floats import quotient_dtype
 from irgraph.frontends.keras.layers.common import EPSILON
 from irgraph.frontends.keras.model import releases
 from irgraph.ir.axes import normalize_axis
