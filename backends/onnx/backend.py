@@ -12,6 +12,7 @@ from irgraph.backends.onnx.ops import TABLE
 from irgraph.backends.onnx.ops.transformers import FIRST_OPSET
 from irgraph.backends.onnx.precision import HalvePrecision
 from irgraph.backends.onnx.schema import OPSETS, Model
+from irgraph.backends.onnx.unsigned import UnsignWeights
 from irgraph.errors import UsageError
 from irgraph.ir.graph import Graph
 from irgraph.ir.op import Op
@@ -44,6 +45,8 @@ class OnnxBackend(Backend):
     """For "int8": patterns for the names of the layers that stay in float."""
     reference_rounding: bool = False
     """Round as TFLite's reference kernels do, at the price of the runtime's integer kernels."""
+    signed_weights: bool = False
+    """Keep a source's int8 weights signed: faster, but wrong on x86 processors without VNNI."""
 
     def __post_init__(self) -> None:
         if self.opset is not None and not (type(self.opset) is int and self.opset in OPSETS):
@@ -56,6 +59,8 @@ class OnnxBackend(Backend):
             )
         if self.reference_rounding and self.precision != "source":
             raise UsageError("reference_rounding goes only with the source's own precision")
+        if self.signed_weights and self.precision != "source":
+            raise UsageError("signed_weights goes only with the source's own precision")
         if self.precision == "int8" and self.opset == OPSETS[-1]:
             raise UsageError(f"ONNX Runtime has no int8 kernels for opset {self.opset}")
 
@@ -81,6 +86,9 @@ class OnnxBackend(Backend):
 
             pipeline = with_quantization(pipeline, self)
         levels = [RestoreIntegerWeights(self), PlaceQuantization()]
+        # The weights that "int8" makes are scaled so that they cannot saturate.
+        if not (self.signed_weights or self.precision == "int8"):
+            levels.append(UnsignWeights())
         halving = [HalvePrecision()] if self.precision == "float16" else []
         return [*pipeline.passes, *(() if self.precision == "float32" else levels), *halving]
 

@@ -109,6 +109,10 @@ def _target_keywords(
         bool,
         _target("--reference-rounding", None, "ONNX: round as TFLite's reference kernels do."),
     ] = False,
+    signed_weights: Annotated[
+        bool,
+        _target("--signed-weights", None, "ONNX: keep int8 weights signed; x86 then needs VNNI."),
+    ] = False,
     engine: Annotated[
         str | None, _target("--engine", "plain|nnpack|ideep", "Caffe2: the convolution engine.")
     ] = None,
@@ -123,6 +127,7 @@ def _target_keywords(
         raise UsageError("the optimisation level is -O0 or -O1")
     chosen = {"opset": opset, "precision": precision, "engine": engine, "fold": fold or None}
     chosen |= {"blocks": blocks or None, "reference_rounding": reference_rounding or None}
+    chosen |= {"signed_weights": signed_weights or None}
     int8 = {"calibration": calibration, "max_error": max_error, "keep_float": keep_float or None}
     given = {name: value for name, value in (chosen | int8).items() if value is not None}
     return {"io_layout": io_layout, "optimize": level > 0, "passes": passes, **given}

@@ -27,7 +27,7 @@ from irgraph.passes.movement import merge_reshapes, merge_transposes
 from irgraph.passes.quantization.grids import Grid, copied_operands
 
 _SEARCHED_VALUES = 32
-_SIGN_OFFSET = 128
+SIGN_OFFSET = 128
 
 
 @rule
@@ -107,7 +107,7 @@ def _make_unsigned(graph: Graph) -> None:
         if ops.all_constant(op.x):
             continue
         b = Builder(graph, node, node.origin)
-        unsigned = Grid(grid.scale, grid.zero + _SIGN_OFFSET)
+        unsigned = Grid(grid.scale, grid.zero + SIGN_OFFSET)
         if isinstance(op, ops.Quantize):
             twins[node.result, grid] = rounded = unsigned.round(b, op.x)
             graph.set_op(node, replace(op, x=rounded))

@@ -235,7 +235,6 @@ TENSORFLOW = {
         *lines("""
             tf.nn.gelu(x, True); tf.nn.leaky_relu(x, 0.4); tf.nn.log_softmax(x, 1)
             tf.nn.bias_add(x, w(6)); tf.matmul(s, x, transpose_b=True); tf.tensordot(s, w(6, 2), 1)
-            tf.einsum("btc,bkc->bkt", s, x)
             tf.signal.frame(s, 4, 3, True, 2.0, 1)
             tf.nn.depth_to_space(tf.tile(m, [1, 1, 1, 4]), 2)
             tf.nn.space_to_depth(f[:, 1:], 2); tf.image.resize(m, [5, 13], "area")

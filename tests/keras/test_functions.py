@@ -164,3 +164,11 @@ def test_graph_nodes_of_early_tf_keras():
     left, right = node("Split", 2, {0: 3}, num_split={"i": "2"})([y])
     y = node("Mean", 2, {1: [1]}, keep_dims={"b": True})([node("Mul", 2, {})([left, right])])
     check_model(tf_keras.Model(x, y), files=[".h5"])
+
+
+def test_einsum_of_tensorflow_needs_the_live_model(tmp_path):
+    calls = ['tf.einsum("btc,bkc->bkt", s, x)']
+    check_calls(tf_keras, recorded, calls, files=[])
+    build(tf_keras, recorded, calls).save(tmp_path / "model.h5")
+    with pytest.raises(irgraph.UnsupportedError, match="saves no operands"):
+        irgraph.load(tmp_path / "model.h5")

@@ -22,9 +22,8 @@ CONFIGS = {
 
 def stored_as_levels(result):
     initializers = result.model.graph.initializer
-    return sum(
-        each.data_type == onnx.TensorProto.INT8 and len(each.dims) > 1 for each in initializers
-    )
+    bytes_ = onnx.TensorProto.INT8, onnx.TensorProto.UINT8
+    return sum(each.data_type in bytes_ and len(each.dims) > 1 for each in initializers)
 
 
 def text_model():

@@ -104,4 +104,5 @@ def test_no_function_of_keras_escapes(monkeypatch):
     missed = {
         name for name, function in recordable.items() if function.implementation not in reached
     }
-    assert missed == {"ops.dtype", "ops.ndim", "ops.shape", "ops.zeros", "tf.zeros", *ALIASES}
+    unsaved = {"ops.dtype", "ops.ndim", "ops.shape", "ops.zeros", "tf.zeros", "tf.einsum"}
+    assert missed == {*unsaved, *ALIASES}

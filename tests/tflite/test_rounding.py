@@ -1,6 +1,7 @@
 """8-bit results are those of the reference kernels to the last level, where that is asked for."""
 
 import numpy as np
+import onnx
 import pytest
 
 import irgraph
@@ -49,6 +50,21 @@ def test_every_level_agrees(op, dtype, tmp_path):
         assert np.array_equal(found, expected), target
     (fast,) = irgraph.compile(graph, "onnx").run(m.feeds)
     assert np.abs(fast.astype(int) - expected).max() == (op != "FULLY_CONNECTED")
+
+
+@pytest.mark.parametrize("op", ["CONV_2D", "FULLY_CONNECTED"])
+def test_weights_that_could_saturate_are_unsigned(op, cli, tmp_path):
+    """On x86 without VNNI, the test above fails on signed ones."""
+
+    def weight(*flags):
+        assert not cli("compile", path, "--target", "onnx", "-o", tmp_path / "out.onnx", *flags)[0]
+        stored = onnx.load(tmp_path / "out.onnx").graph.initializer
+        return max(map(onnx.numpy_helper.to_array, stored), key=np.size)
+
+    path = model(op, "int8").save(tmp_path)
+    unsigned, signed = weight(), weight("--signed-weights")
+    assert (unsigned.dtype, signed.dtype) == (np.uint8, np.int8)
+    assert np.array_equal(unsigned.astype(int) - 128, signed)
 
 
 def test_the_flag(cli, tmp_path):

@@ -113,6 +113,10 @@ def _keras_einsum(b: Builder, subscripts: str, *operands: Operand) -> Value:
 
 @define("tf.einsum(equation)")
 def _einsum(b: Builder, subscripts: str, *operands: Operand) -> Value:
+    if not operands:
+        raise UnsupportedError(
+            "Keras 2 saves no operands of tf.einsum; compile the live model or its SavedModel"
+        )
     return linear.einsum(b, subscripts, *promote(b, *operands))
 
 
