@@ -40,6 +40,7 @@ BUILT_IN = {
     "swap-pointwise": "irgraph.passes.speed.pointwise:SwapPointwise",
     "tune-for-caffe2": "irgraph.backends.caffe2.speedups:TuneForCaffe2",
     "unfold-weights": "irgraph.backends.pytorch.unfolding:UnfoldWeights",
+    "unsign-weights": "irgraph.backends.onnx.unsigned:UnsignWeights",
     "widen-precision": "irgraph.passes.precision:WidenPrecision",
     "zero-after-projection": "irgraph.backends.onnx.transformers:zero_after_projection",
 }
