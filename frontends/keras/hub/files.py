@@ -6,6 +6,7 @@ Keras is given a config that was vetted and a private copy of the weights, never
 from __future__ import annotations
 
 import inspect
+import re
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
@@ -157,10 +158,22 @@ class _Loader:
             _write_weights(copy, weights)
             with self._blaming_the_file("cannot fit the weights"), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                self._keras.saving.load_weights(model, copy, objects_to_skip=[optimizer, *skipped])
+                self._load_weights(model, copy, [optimizer, *skipped])
         for variable in floats:
             if 0 not in variable.shape and self._keras.ops.all(self._keras.ops.isnan(variable)):
                 raise ModelError(f"it has no numbers for the weight {variable.path}")
+
+    def _load_weights(self, model: Any, path: Path, skipped: list[Any]) -> None:
+        try:
+            self._keras.saving.load_weights(model, path, objects_to_skip=skipped)
+        except ValueError as error:
+            # Keras lists the reprs of all the layers that failed.
+            if not (first := re.search(r"for object <(\w+) name=([^,>]+)", str(error))):
+                raise
+            raise ModelError(
+                f"its config cannot fit the weights, first at {first[2]} ({first[1]}); "
+                "take the config and the weights from the same model"
+            ) from error
 
     def _blaming_the_file(self, failure: str) -> AbstractContextManager[None]:
         return running_foreign_code(f"KerasHub {self._hub.__version__} {failure}", ModelError)
