@@ -235,7 +235,8 @@ def _key(tensor: LayerTensor, origin: Origin | None, role: str) -> Hashable:
 
     Equal numbers alone say nothing: the biases of an untrained model are all zero.
     """
-    if tensor.source is None:
+    # Empty tensors share no memory, so safetensors would not know them for tied.
+    if tensor.source is None or not tensor.data.size:
         return None
     source = tensor.source
     parts = tuple(ops.stored_parts(source))
