@@ -63,7 +63,8 @@ def take_step(dice, tensors, depth):
 
     plain = [
         lambda: tf.tanh(x @ constant(3, 3) + constant(3)),
-        lambda: x * constant(3) + tf.sin(total),
+        # A plain sum would multiply the rounding error by the size of x at every such step.
+        lambda: x * constant(3) + tf.sin(total / (3 * MOST_ROWS)),
         lambda: tf.concat([x, other], 0),
         lambda: dice.pick(x[1:], x[::2], x[:choice], x[choice:]),
         lambda: tf.boolean_mask(x, x[:, 0] > 0.01),

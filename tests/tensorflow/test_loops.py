@@ -215,3 +215,14 @@ def test_the_cells_of_tensorflow_1(name, has_lengths):
         ]
         model = tf_graphs.freeze(opened, *results)
     check_raised(model, samples, expected, outputs=[y.name for y in results])
+
+
+def test_a_state_whose_rows_become_a_fixed_number():
+    """Its first size is not another name for 4, as that of a recurrent state could be."""
+    with tf_graphs.session(frames=False) as opened:
+        x = v1.placeholder(tf.float32, [None, 3], "x")
+        step = lambda i, y: (i + 1, tf.tanh(tf.reduce_mean(y, 0) * numbers(4, 3)))  # noqa: E731
+        y = tf.while_loop(lambda i, _: i < 3, step, (0, x))[1]
+        samples = [([a], [opened.run(y, {x: a})]) for a in (numbers(1, 3), numbers(6, 3))]
+        graph = irgraph.load(opened.graph_def, inputs="x", outputs=[y.name])
+    check_targets(graph, samples)

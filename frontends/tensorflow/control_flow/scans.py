@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from irgraph import ops
+from irgraph.frontends.common.traversal import reachable
 from irgraph.frontends.tensorflow.control_flow.counters import (
     Counter,
     NoScanError,
@@ -23,7 +24,7 @@ from irgraph.frontends.tensorflow.scopes.lists import Collector, Element, Rows, 
 from irgraph.frontends.tensorflow.scopes.scope import Failed, Item, Scope, Steps
 from irgraph.ir import dims
 from irgraph.ir.dims import Dim
-from irgraph.ir.graph import Origin, Value
+from irgraph.ir.graph import Graph, Origin, Value
 from irgraph.ir.types import DType
 from irgraph.ops.regions import FLAG, needed_inputs, symbols_in
 from irgraph.transform.builder import Builder
@@ -153,8 +154,11 @@ class _LoopBody:
             return True
         # A recurrent state and its sequence may have different names for one batch size, which
         # TensorFlow never compares.
-        is_mixed = needed_inputs(self.b.graph, [update], {})[self.b.graph.inputs.index(state)]
-        return is_mixed and state.rank > 1 and _may_be_one_batch(state.shape[0], update.shape[0])
+        body = self.b.graph
+        if state.rank < 2 or not needed_inputs(body, [update], {})[body.inputs.index(state)]:
+            return False
+        before, after = state.shape[0], update.shape[0]
+        return _may_be_one_batch(before, after) and after in _paired_sizes(body, before)
 
     def _now(self, value: Value) -> Value:
         return self._replaced.get(value, value)
@@ -241,6 +245,18 @@ def _stays_even(written: Collector, hidden: set[str]) -> bool:
     element = Element(written.element.dtype, written.element.shape)
     is_fixed = not hidden & symbols_in([written.element.shape])
     return is_fixed and written.before.element in (None, element)
+
+
+def _paired_sizes(body: Graph, size: Dim) -> set[Dim]:
+    """The leading sizes whose rows the body pairs, directly or not, with rows of this size."""
+    meetings = [
+        {x.shape[0] for x in (*node.op.operands, y) if x.rank == y.rank > 0} - {1}
+        for node in body.walk()
+        if isinstance(node.op, ops.Elementwise)
+        or (isinstance(node.op, ops.Concat) and node.op.axis != 0)
+        for y in node.results
+    ]
+    return set(reachable([size], lambda one: [n for met in meetings if one in met for n in met]))
 
 
 def _may_be_one_batch(before: Dim, after: Dim) -> bool:
