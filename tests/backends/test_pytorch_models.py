@@ -162,7 +162,8 @@ def test_an_embedding_can_be_tied_to_the_output_layer():
 def test_an_empty_weight_with_two_users_loads():
     b, words = start((N,), dtype=DType.I32)
     table = b.constant(np.zeros((0, 3), "f"), weight="table")
-    b.graph.set_outputs({name: layer(b, name, ops.Gather(table, words)) for name in "ab"})
+    rows = {"a": words, "b": b.add(words, 1)}
+    b.graph.set_outputs({name: layer(b, name, ops.Gather(table, x)) for name, x in rows.items()})
     outputs = irgraph.compile(b.graph, "pytorch", optimize=False).run(np.zeros(0, np.int32))
     assert [y.shape for y in outputs] == [(0, 3), (0, 3)]
 
