@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from irgraph.ir.axes import UNLABELLED, Permutation, conflict, invert, permute
 from irgraph.ir.graph import Graph, Node, Value
+from irgraph.ir.op import result_types
 from irgraph.ops import Dense, If, LayerNorm, Relabel, RMSNorm, Transpose, While
 
 
@@ -13,9 +14,15 @@ def label_operands(graph: Graph) -> None:
     """Label each value whose readers agree on its order. Types alone only flow forwards."""
     wanted: dict[Value, set[str]] = defaultdict(set)
 
+    silent: set[Node] = set()  # They tell their operands no order, yet may pass theirs on.
+
     def settle(value: Value) -> None:
-        if len(wanted[value]) == 1 and not conflict(value.type.axes, min(wanted[value])):
-            value.type = value.type.with_axes(min(wanted[value]))
+        before = value.type
+        if len(wanted[value]) == 1 and not conflict(before.axes, min(wanted[value])):
+            value.type = before.with_axes(min(wanted[value]))
+            if value.type != before and any(map(_is_contradicted, silent & set(value.users))):
+                value.type = before
+                wanted[value].add(UNLABELLED * value.rank)
 
     for node in reversed(graph):
         for region in node.op.regions:
@@ -29,10 +36,17 @@ def label_operands(graph: Graph) -> None:
         for name, order in node.op.required_axes().items():
             wanted[getattr(node.op, name)].add(order)
         for order in wanted[node.result]:
-            for operand, operand_order in _carried_back(node, order):
+            if not (carried := _carried_back(node, order)):
+                silent.add(node)
+            for operand, operand_order in carried:
                 wanted[operand].add(operand_order)
     for value in graph.inputs:
         settle(value)
+
+
+def _is_contradicted(node: Node) -> bool:
+    pairs = zip(node.results, result_types(node.op), strict=True)
+    return any(conflict(value.type.axes, inferred.axes) for value, inferred in pairs)
 
 
 def _carried_back(node: Node, order: str) -> list[tuple[Value, str]]:

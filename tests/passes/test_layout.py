@@ -1,7 +1,9 @@
 import pytest
 
 import irgraph
+from irgraph import ops
 from irgraph.testing import check_pass
+from irgraph.transform.labelling import label_operands
 
 POOL = "kernel=[2,2], strides=[1,1]"
 FIRST, LAST = "perm=[0,3,1,2]", "perm=[0,2,3,1]"
@@ -121,3 +123,17 @@ def test_a_channels_first_model_keeps_its_unlabelled_output():
     )
     result = irgraph.compile(graph, "onnx", io_layout="channels_first")
     assert result.graph.outputs[0].shape == (2, 6, 3, 4)
+
+
+def test_a_label_stops_before_a_reader_that_would_pass_on_the_wrong_one():
+    graph = irgraph.Graph()
+    b = irgraph.Builder(graph)
+    x = graph.add_input("x", irgraph.TensorType(irgraph.DType.F32, (2, 6, 4, 3)))
+    y = b.mul(x, 2)
+    images = b.transpose(y, (0, 2, 1, 3)), b.emit(ops.SpaceToBatch(y, (2, 2), ((0, 0), (0, 0))))
+    window = {"layout": "NHWC", "kernel": (2, 1), "strides": (1, 1)}
+    pools = (b.emit(ops.MaxPool(image, **window)) for image in images)
+    graph.set_outputs(dict(zip("ab", pools, strict=True)))
+    label_operands(graph)
+    irgraph.check_graph(graph)
+    assert graph.outputs[1].type.axes == "NHWC"
