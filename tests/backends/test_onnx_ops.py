@@ -135,6 +135,15 @@ def test_a_hard_sigmoid_gate_does_not_look_like_a_hard_swish():
     assert list(operators(check_case(gated))) == ["HardSigmoid", "Identity", "Mul"]
 
 
+@pytest.mark.parametrize("second", [ops.Mul, ops.Div])
+def test_two_scales_in_a_row_that_each_feed_a_product(second):
+    def products(b, x):
+        once = b.mul(x, 0.3)
+        return [ops.MatMul(each, b.weight(4, 3)) for each in (once, b.binary(second, once, 1.7))]
+
+    check_case(Case("scales", products, ("f32[n,5,4]",)), optimize=False)
+
+
 def _quantised_layer(b, x):
     weight = b.emit(ops.FakeQuant(b.weight(64, 32), 0.005, 128, 1, 255))
     return ops.Dense(b.emit(ops.FakeQuant(x, 0.03, 128, 0, 255)), weight, b.weight(32))

@@ -8,6 +8,7 @@ from irgraph import ops
 from irgraph.backends.onnx.emitter import Emitter
 from irgraph.backends.onnx.schema import OPSETS, Wire
 from irgraph.backends.onnx.table import ANY, FLOATS, NUMBERS, REALS, emits, since
+from irgraph.ir.graph import Value
 from irgraph.ir.op import Op
 from irgraph.ir.types import DType
 
@@ -29,6 +30,29 @@ def _has_tiny_term(op: ops.Binary) -> bool:
 @emits(ops.Add, ops.Sub, dtypes={DType.F64}, when=_has_tiny_term)
 def _sum(op: ops.Add | ops.Sub, e: Emitter) -> Wire:
     return e.op("Sum", op.x, op.y if isinstance(op, ops.Add) else e.op("Neg", op.y))
+
+
+def _scaled(op: Op | None) -> Value | None:
+    """What an op multiplies or divides by one number."""
+    if isinstance(op, ops.Mul | ops.Div) and ops.constant_scalar(op.y) is not None:
+        return op.x
+    return op.y if isinstance(op, ops.Mul) and ops.constant_scalar(op.x) is not None else None
+
+
+def _scales_twice(op: ops.Mul | ops.Div) -> bool:
+    """ONNX Runtime fuses such a scale into a product, and then drops the first, which is needed."""
+    x = _scaled(op)
+    if x is None or _scaled(x.producer(Op)) is None:
+        return False
+    return any(isinstance(user.op, ops.MatMul | ops.Dense) for user in x.users)
+
+
+@emits(ops.Mul, ops.Div, dtypes=REALS, when=_scales_twice)
+def _second_scale(op: ops.Mul | ops.Div, e: Emitter) -> Wire:
+    # A Sum of one term keeps the two apart. An Identity would be removed.
+    return e.op(
+        type(op).__name__, *(e.op("Sum", x) if x is _scaled(op) else x for x in op.operands)
+    )
 
 
 _plain(NUMBERS, ops.Neg, ops.Abs, ops.Sign, ops.Add, ops.Sub, ops.Mul, ops.Pow, ops.Less)
