@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from irgraph import ops
-from irgraph.ir.graph import Graph, Node, Value
+from irgraph.ir.graph import Graph, Value
 from irgraph.ir.tensors import Tensor
 from irgraph.ir.types import Array, DType
 from irgraph.passes.quantization.pairs import SIGN_OFFSET
@@ -48,19 +48,11 @@ def _unsign(graph: Graph) -> None:
 
 
 def _may_saturate(levels: Tensor, weight: Value) -> bool:
-    if all(map(_adds_no_pairs, weight.users)):
+    # A depthwise convolution has an exact kernel of its own, which is faster with int8.
+    if all(isinstance(user.op, ops.Conv) and user.op.is_depthwise for user in weight.users):
         return False
     array = levels.load()
     return bool(array.min(initial=0) < -_SAFE_LEVEL or array.max(initial=0) > _SAFE_LEVEL)
-
-
-def _adds_no_pairs(user: Node) -> bool:
-    """A depthwise convolution has an exact kernel of its own, which is faster with int8."""
-    op = user.op
-    if isinstance(op, ops.Conv):
-        channels = op.layout.index("C")
-        return 1 < op.groups == op.x.shape[channels] == user.result.shape[channels]
-    return False
 
 
 def _raised(levels: Tensor) -> Tensor:

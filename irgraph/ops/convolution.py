@@ -80,6 +80,11 @@ class Convolution(Sliding, abstract=True):
 class Conv(Convolution):
     """Cross-correlation. The weight's O axis covers all groups, and its I axis one group."""
 
+    @property
+    def is_depthwise(self) -> bool:
+        """Whether each of several channels is convolved alone, into one channel."""
+        return 1 < self.groups == self.channels == self.weight_size("O")
+
     def infer(self) -> TensorType:
         self._check_weight("O")
         expected = self.weight_size("I") * self.groups

@@ -136,9 +136,7 @@ def _is_full(op: Op) -> bool:
 
 
 def _is_depthwise(op: Op | None) -> bool:
-    if not isinstance(op, ops.Conv) or not _is_plain(op):
-        return False
-    return 1 < op.groups == op.channels == op.weight_size("O")
+    return isinstance(op, ops.Conv) and _is_plain(op) and op.is_depthwise
 
 
 def _joined(parts: Sequence[_Placement]) -> _Placement:
